@@ -1,0 +1,104 @@
+"""Byte strings handled eight bytes at a time.
+
+Every buffer given to these functions ends with `SLACK` spare bytes, so that a word which
+starts inside a string never leaves the buffer.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from stream_logit.compiled.jit import Bytes, inline, intrinsic
+
+SLACK = 8
+_WORD = ir.IntType(64)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def padded(pieces: Iterable[bytes | memoryview]) -> Bytes:
+    """The pieces joined, with slack."""
+    return np.frombuffer(bytearray().join([*pieces, bytes(SLACK)]), np.uint8)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), kind.as_pointer())
+
+
+@intrinsic
+def byte_at(typing: Any, buffer: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature, values, ir.IntType(8))
+        return builder.zext(builder.load(pointer), _WORD)
+
+    return types.int64(buffer, types.int64), generate
+
+
+@intrinsic
+def word_at(typing: Any, buffer: Any, position: Any) -> Any:
+    """Eight bytes, the first in the lowest bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values, _WORD), align=1)
+
+    return types.uint64(buffer, types.int64), generate
+
+
+@intrinsic
+def put_word(typing: Any, buffer: Any, position: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, signature, values, _WORD), align=1)
+
+    return types.void(buffer, types.int64, types.uint64), generate
+
+
+@intrinsic
+def first_marked_byte(typing: Any, marks: Any) -> Any:
+    """The place of the first byte that is not zero, or 8."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def fold(typing: Any, value: Any) -> Any:
+    """The two halves of a 128-bit product, combined: every input bit reaches every output bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(values[0], wide), wide(int(_ODD)))
+        high = builder.trunc(builder.lshr(product, wide(64)), _WORD)
+        return builder.xor(high, builder.trunc(product, _WORD))
+
+    return types.uint64(types.uint64), generate
+
+
+@inline
+def first_bytes(word: np.uint64, count: int) -> np.uint64:
+    """The first 0 to 7 bytes of a word."""
+    return word & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
+
+
+@inline
+def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, position: int) -> None:
+    """May write up to `SLACK` bytes past the copy."""
+    put_word(target, position, word_at(source, start))
+    done = 8
+    while done < length:
+        put_word(target, position + done, word_at(source, start + done))
+        done += 8
+
+
+@inline
+def hash_bytes(buffer: Bytes, start: int, end: int, seed: int) -> np.uint64:
+    state: np.uint64 = fold(np.uint64((seed << 32) + end - start) ^ _ODD)
+    while end - start >= 8:
+        state = fold(state ^ word_at(buffer, start))
+        start += 8
+    state = fold(state ^ first_bytes(word_at(buffer, start), end - start))
+    return state

@@ -1,0 +1,1 @@
+"""Rows from CSV, TSV, JSON Lines and Parquet files."""

@@ -1,0 +1,54 @@
+"""A hash index from feature key to slot. Slot 0 is the intercept's, and here means "absent"."""
+
+import numpy as np
+
+from stream_logit.compiled.jit import Keys, Slots, inline, kernel
+
+_ONE = np.uint64(1)
+
+
+def build_index(keys: Keys, capacity: int = 0) -> Slots:
+    index = np.zeros(4 << (max(capacity, len(keys) - 1, 1) - 1).bit_length(), np.uint32)
+    _fill(index, keys)
+    return index
+
+
+def find_slots(index: Slots, keys: Keys, wanted: Keys) -> Slots:
+    slots = np.empty(len(wanted), np.uint32)
+    _find_all(index, keys, wanted, slots)
+    return slots
+
+
+@inline
+def place_of(index: Slots, keys: Keys, key: np.uint64) -> np.uint64:
+    """Where the key is, or the empty place where it would go."""
+    mask = np.uint64(len(index) - 1)
+    place = key & mask
+    while index[place] != 0 and keys[index[place]] != key:
+        place = (place + _ONE) & mask
+    return place
+
+
+@inline
+def remove(index: Slots, keys: Keys, key: np.uint64) -> None:
+    """Moves later entries back over the gap, so that probes never meet a dead one."""
+    mask = np.uint64(len(index) - 1)
+    gap = place_of(index, keys, key)
+    place = (gap + _ONE) & mask
+    while index[place] != 0:
+        if (place - keys[index[place]]) & mask >= (place - gap) & mask:
+            index[gap], gap = index[place], place
+        place = (place + _ONE) & mask
+    index[gap] = 0
+
+
+@kernel
+def _fill(index: Slots, keys: Keys) -> None:
+    for slot in range(1, len(keys)):
+        index[place_of(index, keys, keys[slot])] = slot
+
+
+@kernel
+def _find_all(index: Slots, keys: Keys, wanted: Keys, slots: Slots) -> None:
+    for entry in range(len(wanted)):
+        slots[entry] = index[place_of(index, keys, wanted[entry])]

@@ -1,0 +1,90 @@
+"""Twelve improved updates side by side, for `alpha_floor: auto`.
+
+A feature's row is one cache line of sixteen float32: eight weights, one for each floor; four
+weights whose `i` is the feature's own, for rare and late features; then those four `i`.
+"""
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats, Table, inline, kernel
+from stream_logit.compiled.simd import WIDTH, Vector, load, prefetch, rotate, store, zeros
+from stream_logit.learning.scaler import Scaled
+from stream_logit.learning.step import Schedule, error_after_step
+
+FLOORS = (1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.5, 3.0)
+# (multiple of the gain, first i, floor)
+_PER_FEATURE = ((1, 1, 0.0), (1, 100, 0.0), (1, 10, 0.01), (10, 1, 0.0))
+LANE_NAMES = (*(f"{floor:g}" for floor in FLOORS), "feature", "feature-slow", "feature-floor")
+LANE_NAMES += ("feature-fast",)
+LANES = len(LANE_NAMES)
+STEADY_LANE = FLOORS.index(0.01)
+
+_GAIN, _START, _FLOOR, _IS_SHARED, _IS_PER_FEATURE, IS_LANE = range(6)
+_BY_LANE = [(1, 1, floor, 1, 0, 1) for floor in FLOORS]
+_BY_LANE += [(*lane, 0, 1, 1) for lane in _PER_FEATURE] + [(0, 1, 0, 0, 0, 0)] * (WIDTH - LANES)
+CONSTANTS = np.ascontiguousarray(np.array(_BY_LANE, np.float64).T)
+_LOOK_AHEAD = 48
+
+
+def new_rows(count: int) -> Table:
+    """Zeroed rows, each within one cache line."""
+    raw = np.zeros((count + 1) * WIDTH, np.float32)
+    skipped = -raw.ctypes.data % 64 // raw.itemsize
+    return raw[skipped : skipped + count * WIDTH].reshape(count, WIDTH)
+
+
+@inline
+def _alphas(row: Vector, gain: Vector, start: Vector, floor: Vector) -> Vector:
+    return gain / (start + rotate(row, 4) * load(CONSTANTS, _IS_PER_FEATURE)) + floor
+
+
+@kernel
+def learn_lanes(
+    rows: Table, batch: Scaled, schedule: Schedule, alphas: Floats, logits: Floats
+) -> None:
+    """Scores each record in every lane, then takes each lane's implicit step.
+
+    A feature's own `i` grows by `4·h·x²`, where `h = c / (1 + c · Σ alpha·x²)` and
+    `c = p(1 - p)` after the step. `schedule.floor` multiplies every floor here.
+    `alphas` is scratch space, a row for each feature of the widest record.
+    """
+    is_lane, is_per_feature = load(CONSTANTS, IS_LANE), load(CONSTANTS, _IS_PER_FEATURE)
+    i = schedule.i
+    for record in range(len(batch.labels)):
+        first, stop = np.uint64(batch.bounds[record]), np.uint64(batch.bounds[record + 1])
+        weight = batch.weights[record]
+        gain = load(CONSTANTS, _GAIN) * (schedule.gain * weight)
+        floor = load(CONSTANTS, _FLOOR) * (schedule.floor * weight)
+        start = load(CONSTANTS, _START) + load(CONSTANTS, _IS_SHARED) * i + schedule.j
+        scored = logit = intercept = load(rows, 0)
+        reach = intercept_alpha = _alphas(intercept, gain, start, floor)
+        for entry in range(first, stop):
+            slot, x = batch.slots[entry], batch.to_learn[entry]
+            coming = min(np.int64(entry) + _LOOK_AHEAD, len(batch.slots) - 1)
+            prefetch(rows, np.int64(batch.slots[coming]) * WIDTH)
+            if batch.fresh[entry]:
+                store(rows, slot, zeros())
+            row = load(rows, slot)
+            alpha = _alphas(row, gain, start, floor)
+            store(alphas, entry - first, alpha)
+            scored += row * batch.to_score[entry]
+            logit += row * x
+            reach += alpha * (x * x)
+        store(logits, record, scored * is_lane)
+        if weight == 0:
+            continue
+
+        sign = 2.0 * batch.labels[record] - 1
+        error = error_after_step(logit * is_lane * sign, reach)
+        curvature = error * (1 - error)
+        counted = rotate(is_per_feature * (4 * weight) * curvature / (1 + curvature * reach), 12)
+        error *= sign
+        store(rows, 0, intercept + intercept_alpha * error + counted)
+        for entry in range(first, stop):
+            slot, x = batch.slots[entry], batch.to_learn[entry]
+            alpha = load(alphas, entry - first)
+            row = load(rows, slot) + (alpha * error + counted * x) * x
+            if schedule.l2 > 0 and slot != 0:
+                row /= 1 + alpha * schedule.l2
+            store(rows, slot, row)
+        i += 1

@@ -1,0 +1,235 @@
+"""Scores records, then learns them. The result never depends on how they were batched."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from stream_logit.compiled.jit import Flags, Floats, Slots, Table
+from stream_logit.config import ModelSettings
+from stream_logit.errors import SettingsError
+from stream_logit.learning import scaler
+from stream_logit.learning.mixing import LiveMix
+from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots, rescale
+from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
+from stream_logit.learning.weights import Lanes, OneFloor, Scores
+from stream_logit.records.batch import Batch
+from stream_logit.records.names import Names
+from stream_logit.state import State
+
+_WARM_STEPS = 10_000
+_SETTLING_RECORDS = 200
+_MAX_HELD_PIECES = 64
+
+
+class Learner:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        floor = settings.alpha_floor
+        self.weights = Lanes(settings) if floor == "auto" else OneFloor(settings, floor)
+        self.steps = 0
+        self._hold_features(Names.of([INTERCEPT_NAME]), np.zeros(1))
+        self._scaler = np.zeros((settings.max_features + 1, scaler.COLUMNS))
+        self._window: list[Batch] = []
+        self._windows_done = 0
+        # Warm-started on raw numbers: the first records only show where their scale lies.
+        self._settling = False
+
+    def _hold_features(self, names: Names, uses: Floats, hand: int = 0, evictions: int = 0) -> None:
+        if len(uses) - 1 > self.settings.max_features:
+            raise SettingsError(
+                f"model.max_features is {self.settings.max_features:,}, but the model holds "
+                f"{len(uses) - 1:,} features. It can be raised, but not set below that."
+            )
+        self.vocabulary = Vocabulary(self.settings.max_features, names, uses, hand, evictions)
+
+    @property
+    def alpha(self) -> float:
+        floor = self.weights.floor() * self.settings.shards
+        return self.settings.alpha_gain / (1 + self.steps) + floor
+
+    def learn(self, batch: Batch) -> Scores:
+        pieces, start = [], 0
+        while self._settling or self.settings.shuffle or self.settings.passes > 1:
+            size = _SETTLING_RECORDS if self._settling else self.settings.window
+            room = max(0, size - sum(held.size for held in self._window))
+            piece = batch.cut(start, start + room)
+            deferred = self._settling or self.settings.shuffle
+            pieces.append(self.score(piece) if deferred else self._learn_now(piece))
+            self._window.append(Batch.join([piece]))
+            if piece.size == room:
+                self._finish_window()
+            elif len(self._window) > _MAX_HELD_PIECES:
+                self._window = [Batch.join(self._window)]
+            start += piece.size
+            if start == batch.size:
+                return Scores.join(pieces)
+        return Scores.join([*pieces, self._learn_now(batch.cut(start, batch.size))])
+
+    def score(self, batch: Batch) -> Scores:
+        """Changes nothing."""
+        if self._settling:
+            logits, _ = self.freeze().score(batch)
+            return Scores(logits, logits)
+        unweighted = batch._replace(weights=np.zeros(batch.size))
+        return self.weights.learn(self._scale_known(unweighted), 0, self.steps)
+
+    def _learn_now(self, batch: Batch) -> Scores:
+        scaled = self._scale(batch, *self.vocabulary.admit(batch), update=True)
+        scores = self.weights.learn(scaled, 0, self.steps)
+        self.steps += int(np.count_nonzero(batch.weights))
+        return scores
+
+    def _scale(self, batch: Batch, slots: Slots, fresh: Flags, *, update: bool) -> scaler.Scaled:
+        if self.settings.standardize:
+            return scaler.scale(self._scaler, batch, slots, fresh, update=update)
+        return scaler.leave_raw(batch, slots, fresh)
+
+    def _scale_known(self, batch: Batch, *, update: bool = False) -> scaler.Scaled:
+        slots = self.vocabulary.find(batch.keys)
+        return self._scale(batch, slots, np.zeros(len(slots), np.bool_), update=update)
+
+    def _finish_window(self) -> None:
+        window, self._window = Batch.join(self._window), []
+        if self._settling:
+            raw = self.freeze()
+            self._scaler[: self.vocabulary.size] = 0
+            self._scale_known(window, update=True)
+            self._settling = False
+            self._keep_unmoved_numbers(raw)
+            self.adopt(raw)
+            self._learn_now(window)
+            return
+        order = np.random.default_rng([self.settings.seed, self._windows_done])
+        if self.settings.shuffle:
+            self._learn_now(window.take(order.permutation(window.size)))
+        first_step = self.steps - int(np.count_nonzero(window.weights))
+        for j in range(1, self.settings.passes):
+            again = window.take(order.permutation(window.size))
+            self.weights.learn(self._scale_known(again), j, max(first_step, 0))
+        self._windows_done += 1
+
+    def _keep_unmoved_numbers(self, raw: Snapshot) -> None:
+        """A number without spread so far keeps its old scale, or its weight would be lost."""
+        unmoved = np.flatnonzero(self._scaler[: len(raw.keys), scaler.PER_UNIT] == 0)
+        self._set_scale(unmoved, self._scaler[unmoved, scaler.MEAN], raw.scaling[unmoved, PER_UNIT])
+
+    def _set_scale(self, slots: Table, centers: Floats, per_unit: Floats) -> None:
+        self._scaler[slots, scaler.COUNT] = scaler.HORIZON / 2
+        self._scaler[slots, scaler.MEAN] = centers
+        self._scaler[slots, scaler.PER_UNIT] = per_unit
+        self._scaler[slots, scaler.VARIANCE] = per_unit**-2.0
+
+    def _scaling(self, names: Names) -> Floats:
+        scaling = np.zeros((self.vocabulary.size, 2))
+        scaling[:, PER_UNIT] = 1
+        if self.settings.standardize:
+            numbers = numeric_slots(names)
+            scaling[numbers] = self._scaler[numbers][:, [scaler.MEAN, scaler.PER_UNIT]]
+        return scaling
+
+    def freeze(self, mix: Floats | None = None) -> Snapshot:
+        """A copy of the weights, combined by `mix` or else as the live model combines them."""
+        names, clipped = self.vocabulary.names(), self.settings.standardize and not self._settling
+        return Snapshot(
+            names,
+            self.vocabulary.keys(),
+            self.weights.rows[: self.vocabulary.size].copy(),
+            self.weights.coefficients() if mix is None else mix.copy(),
+            self._scaling(names),
+            scaler.CLIP if clipped else math.inf,
+        )
+
+    def recent_shifts(self) -> Floats:
+        """By slot: how far a number's last few values lie from its mean, in deviations."""
+        shifts, numbers = np.zeros(self.vocabulary.size), numeric_slots(self.vocabulary.names())
+        shifts[numbers] = self._scaler[numbers, scaler.RECENT]
+        return shifts
+
+    def adopt(self, other: Snapshot) -> None:
+        """Takes over the other's weights for the features held here, keeping this scaling."""
+        columns, theirs = self.weights.columns, other.find(self.vocabulary.keys())
+        ours = np.flatnonzero(np.concatenate([[True], theirs[1:] != 0]))
+        rows = other.rows[theirs[ours], :columns].astype(np.float64)
+        rescale(rows, other.scaling[theirs[ours]], self._scaling(self.vocabulary.names())[ours])
+        self.weights.rows[ours, :columns] = rows
+
+    def start_from(self, start: Snapshot, steps: int) -> None:
+        """Begins at a finished model's weights, with steps small enough to keep them."""
+        self.steps = max(steps, _WARM_STEPS)
+        uses = np.full(len(start.keys), float(_WARM_STEPS))
+        self._hold_features(start.names, uses)
+        numbers, weights = numeric_slots(start.names), start.weights()[:, None].copy()
+        self._set_scale(numbers, start.scaling[numbers, CENTER], start.scaling[numbers, PER_UNIT])
+        rescale(weights, start.scaling, self._scaling(start.names))
+        self.weights.start_from(weights[:, 0], uses)
+        self._settling = self.settings.standardize and math.isinf(start.clip) and len(numbers) > 0
+
+    def take_features(self, merged: Snapshot, uses: Floats, steps: int) -> None:
+        """Begins where several shards together left off."""
+        kept = np.sort(np.argsort(-uses[1:], kind="stable")[: self.settings.max_features]) + 1
+        kept = np.concatenate([[0], kept])
+        merged = replace(merged, names=merged.names.take(kept), rows=merged.rows[kept])
+        self.steps = steps
+        self._hold_features(merged.names, uses[kept])
+        scaling = merged.scaling[kept]
+        numbers = np.intersect1d(numeric_slots(merged.names), np.flatnonzero(scaling[:, PER_UNIT]))
+        self._set_scale(numbers, scaling[numbers, CENTER], scaling[numbers, PER_UNIT])
+        self.weights.rows[: len(kept)] = merged.rows
+
+    def save(self) -> State:
+        names, window = self.vocabulary.names().compact(), Batch.join(self._window)
+        arrays: dict[str, Table] = {
+            "names": names.data,
+            "name_lengths": names.lengths().astype(np.uint16),
+            "uses": self.vocabulary.uses(),
+            "weights": self.weights.rows[: self.vocabulary.size].copy(),
+            "scaler": self._scaler[numeric_slots(names)],
+            "window_labels": window.labels,
+            "window_weights": window.weights,
+            "window_bounds": window.bounds,
+            "window_values": window.values,
+            "window_names": window.names.data,
+            "window_name_lengths": window.names.lengths().astype(np.uint16),
+        }
+        if isinstance(self.weights, Lanes):
+            arrays["live_mix"] = self.weights.mix.table.copy()
+        facts = {
+            "steps": self.steps,
+            "hand": self.vocabulary.hand,
+            "evictions": self.vocabulary.evictions,
+            "windows_done": self._windows_done,
+            "window_unlearned": self.settings.shuffle or self._settling,
+            "settling": self._settling,
+        }
+        return State(facts, arrays)
+
+    def restore(self, state: State) -> None:
+        """The floor, and whether it is `auto`, may differ from when the state was saved."""
+        facts, arrays = state.facts, state.arrays
+        names = Names.packed(arrays["names"].copy(), arrays["name_lengths"].astype(np.int64))
+        self._hold_features(names, arrays["uses"], facts["hand"], facts["evictions"])
+        self._scaler[numeric_slots(names)] = arrays["scaler"]
+        self.steps, self._windows_done = facts["steps"], facts["windows_done"]
+        self._settling = facts["settling"]
+
+        rows = arrays["weights"]
+        mix = LiveMix(arrays["live_mix"].copy()) if "live_mix" in arrays else None
+        if rows.shape[1] == self.weights.rows.shape[1]:
+            self.weights.rows[: len(rows)] = rows
+            if mix and isinstance(self.weights, Lanes):
+                self.weights.mix = mix
+        else:
+            self.weights.start_from(
+                rows @ mix.coefficients() if mix else rows[:, 0], arrays["uses"]
+            )
+
+        lengths = arrays["window_name_lengths"].astype(np.int64)
+        held = Names.packed(arrays["window_names"].copy(), lengths)
+        parts = ("labels", "weights", "bounds", "values")
+        labels, weights, bounds, values = (arrays[f"window_{part}"].copy() for part in parts)
+        window = Batch(labels, weights, bounds, values, held.keys(), held)
+        if facts["window_unlearned"] == (self.settings.shuffle or self._settling):
+            self._window = [window] if facts["window_unlearned"] or self.settings.passes > 1 else []
+        elif facts["window_unlearned"]:
+            self._learn_now(window)

@@ -1,0 +1,121 @@
+"""Several shards' weights as one model, matched by feature name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats, Keys, Slots, Table, kernel
+from stream_logit.learning.index import build_index, find_slots
+from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots
+from stream_logit.records.names import Names
+
+
+class Share(NamedTuple):
+    """A shard's model, how often it saw each feature, and its say in the mean."""
+
+    snapshot: Snapshot
+    uses: Floats
+    say: float
+
+
+def merge(shares: Sequence[Share], max_features: int) -> tuple[Snapshot, Floats]:
+    """The mean of each weight over the shards that saw its feature, and each feature's uses.
+
+    The first share's features keep their slots, and the others' most used fill what is left.
+    """
+    names, keys = _union(shares, max_features)
+    index, first = build_index(keys), shares[0].snapshot
+    slots = [find_slots(index, keys, share.snapshot.keys) for share in shares]
+    total_say = sum(share.say for share in shares)
+    scaling = _pooled_scaling(shares, slots, names)
+    if np.isinf(first.clip):  # raw numbers, or a warm start that has no statistics yet
+        scaling[: len(first.keys)] = first.scaling
+
+    sums, counted = np.zeros((len(keys), first.rows.shape[1])), np.zeros(len(keys))
+    uses = np.zeros(len(keys))
+    for share, slot in zip(shares, slots, strict=True):
+        theirs, say = share.snapshot, share.say / total_say
+        _add(theirs.rows, theirs.scaling, share.uses, say, slot, scaling, sums, counted, uses)
+    sums /= np.maximum(counted, 1e-300)[:, None]
+    mix = np.average([share.snapshot.mix for share in shares], 0, [share.say for share in shares])
+    return Snapshot(names, keys, sums.astype(first.rows.dtype), mix, scaling, first.clip), uses
+
+
+def _pooled_scaling(shares: Sequence[Share], slots: Sequence[Slots], names: Names) -> Floats:
+    """Each number's mean and deviation over all the shards together."""
+    seen = []
+    for share, slot in zip(shares, slots, strict=True):
+        own = numeric_slots(share.snapshot.names)
+        say = share.say * share.uses[own] / share.uses[0]
+        seen.append(np.array([slot[own], say, *share.snapshot.scaling[own].T]))
+    slot_numbers, says, centers, per_unit = np.concatenate(seen, axis=1)
+    pooled, which = np.unique(slot_numbers.astype(np.int64), return_inverse=True)
+    says /= np.bincount(which, says)[which]
+    center = np.bincount(which, says * centers)
+    variances = np.divide(1, per_unit**2, out=np.zeros(len(says)), where=per_unit > 0)
+    deviation = np.sqrt(np.bincount(which, says * (variances + (centers - center[which]) ** 2)))
+    spread = deviation > 1e-14 * abs(center)  # more than the rounding of equal centers
+
+    scaling = np.zeros((len(names.starts), 2))
+    scaling[pooled, CENTER] = center
+    scaling[:, PER_UNIT] = 1
+    scaling[pooled, PER_UNIT] = np.divide(1, deviation, out=np.zeros(len(pooled)), where=spread)
+    scaling[0] = 0, 1  # numbers that found no slot ended up here
+    return scaling
+
+
+def _union(shares: Sequence[Share], max_features: int) -> tuple[Names, Keys]:
+    first, others = shares[0].snapshot, shares[1:]
+    room = max_features + 1 - len(first.keys)
+    if room <= 0 or not others:
+        return first.names, first.keys
+    new = [np.flatnonzero(first.find(other.snapshot.keys[1:]) == 0) + 1 for other in others]
+    pairs = list(zip(others, new, strict=True))
+    keys, where, which = np.unique(
+        np.concatenate([other.snapshot.keys[slots] for other, slots in pairs]),
+        return_index=True,
+        return_inverse=True,
+    )
+    uses = np.bincount(which, np.concatenate([other.uses[slots] for other, slots in pairs]))
+    kept = np.argsort(-uses)[:room]
+    names = Names.join([other.snapshot.names.take(slots) for other, slots in pairs])
+    return (
+        Names.join([first.names, names.take(where[kept])]),
+        np.concatenate([first.keys, keys[kept]]),
+    )
+
+
+@kernel
+def _add(
+    rows: Table,
+    own_scaling: Floats,
+    own_uses: Floats,
+    say: float,
+    slots: Slots,
+    scaling: Floats,
+    sums: Floats,
+    counted: Floats,
+    uses: Floats,
+) -> None:
+    """Adds one shard's weights, rewritten for the pooled scaling.
+
+    A shard's say on a feature grows with how often it sees it, and with how much of the
+    number's pooled variance it sees: a slope measured on a sliver says little.
+    """
+    for own in range(len(slots)):
+        slot = slots[own]
+        if own != 0 and slot == 0:
+            continue
+        uses[slot] += own_uses[own]
+        if own_scaling[own, PER_UNIT] == 0 or scaling[slot, PER_UNIT] == 0:
+            continue
+        stretch = own_scaling[own, PER_UNIT] / scaling[slot, PER_UNIT]
+        shift = (scaling[slot, CENTER] - own_scaling[own, CENTER]) * own_scaling[own, PER_UNIT]
+        weight = say if own == 0 else say * own_uses[own] / own_uses[0] / (stretch * stretch)
+        counted[slot] += weight
+        for lane in range(rows.shape[1]):
+            sums[slot, lane] += weight * stretch * rows[own, lane]
+        if shift != 0:
+            for lane in range(rows.shape[1]):
+                sums[0, lane] += say * shift * rows[own, lane]

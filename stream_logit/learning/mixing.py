@@ -1,0 +1,125 @@
+"""From twelve logits to one. Every mix is linear, so the result is still one linear model."""
+
+import numpy as np
+
+from stream_logit.compiled.functions import clamp, exp, margin_loss, sigmoid
+from stream_logit.compiled.jit import Bytes, Flags, Floats, inline, kernel
+from stream_logit.compiled.simd import WIDTH, Vector, load, minimum, store, total, zeros
+from stream_logit.learning.lanes import CONSTANTS, IS_LANE, LANES
+
+# Rows of a live mix's table; the first LANES rows are the stack's covariance.
+_STACK, _SHARES, _LOSSES, _SCRATCH, _NUMBERS = range(LANES, LANES + 5)
+_SEEN, _STACK_SHARE, _MEAN_WEIGHT = range(3)
+_DIAGONAL = np.eye(WIDTH)
+_LOSS_HORIZON = 2000.0
+_LOSS_CAP = 16.0
+_LOGIT_LIMIT = 1e3
+
+
+class LiveMix:
+    """A mean of the lanes weighted by recent loss, an online Newton stack, and a mix of the two."""
+
+    def __init__(self, table: Floats | None = None) -> None:
+        if table is None:
+            table = np.zeros((_NUMBERS + 1, WIDTH))
+            table[:LANES] = 0.1 * _DIAGONAL[:LANES]
+            table[[_STACK, _SHARES], :LANES] = 1 / LANES
+            table[_NUMBERS, _STACK_SHARE] = 0.5
+        self.table = table
+
+    def combine(self, logits: Floats, labels: Bytes, weights: Floats, tame: Flags) -> Floats:
+        """Each record's logit, from the mix as it stood before the record."""
+        combined = np.empty(len(labels))
+        _combine(self.table, logits, labels, weights, tame, combined)
+        return combined
+
+    def coefficients(self) -> Floats:
+        stacked = float(self.table[_NUMBERS, _STACK_SHARE])
+        mixed: Floats = stacked * self.table[_STACK] + (1 - stacked) * self.table[_SHARES]
+        return mixed
+
+    def shares(self) -> Floats:
+        return self.table[_SHARES, :LANES].copy()
+
+    def recent_losses(self) -> Floats:
+        seen = self.table[_NUMBERS, _SEEN]
+        return self.table[_LOSSES, :LANES].copy() if seen else np.full(LANES, np.nan)
+
+
+class PublishedMix:
+    """Shares by how each lane did as last frozen, since fast lanes only echo recent labels."""
+
+    def __init__(self, shares: Floats | None = None) -> None:
+        self.shares = CONSTANTS[IS_LANE] / LANES if shares is None else shares
+
+    def judge(self, frozen_logits: Floats, labels: Bytes, weights: Floats) -> None:
+        _judge(self.shares, frozen_logits, labels, weights)
+
+
+@inline
+def _reweigh(shares: Vector, losses: Vector, rate: float, spread: float) -> Vector:
+    """Multiplies each share by `exp(-rate · loss)`, then spreads some of the total evenly."""
+    shares = shares * exp(losses * -rate)
+    return shares * ((1 - spread) / total(shares)) + load(CONSTANTS, IS_LANE) * (spread / LANES)
+
+
+@inline
+def _newton_step(table: Floats, z: Vector, error: float, curvature: float) -> None:
+    """`θ += P·z · error / d` and `P -= curvature · P·z (P·z)ᵀ / d`; `d = 1 + curvature · zᵀP·z`."""
+    store(table, _SCRATCH, z)
+    direction = zeros()
+    for lane in range(LANES):
+        direction += load(table, lane) * table[_SCRATCH, lane]
+    damping = 1 / (1 + curvature * max(total(direction * z), 0.0))
+    store(table, _STACK, load(table, _STACK) + direction * (error * damping))
+    root = direction * np.sqrt(curvature * damping)  # a square keeps P exactly symmetric
+    store(table, _SCRATCH, root)
+    for lane in range(LANES):
+        grown = load(table, lane) + load(_DIAGONAL, lane) * 1e-6
+        store(table, lane, grown - root * table[_SCRATCH, lane])
+
+
+@kernel
+def _combine(
+    table: Floats, logits: Floats, labels: Bytes, weights: Floats, tame: Flags, combined: Floats
+) -> None:
+    numbers = table[_NUMBERS]
+    for record in range(len(labels)):
+        lanes = load(logits, record)
+        mean, stacked = total(load(table, _SHARES) * lanes), total(load(table, _STACK) * lanes)
+        stack_share = numbers[_STACK_SHARE]
+        combined[record] = stack_share * stacked + (1 - stack_share) * mean
+        if weights[record] == 0 or not tame[record]:
+            continue
+
+        numbers[_SEEN] += 1
+        seen = numbers[_SEEN]
+        recency = 1 / min(seen, _LOSS_HORIZON)
+        numbers[_MEAN_WEIGHT] += (weights[record] - numbers[_MEAN_WEIGHT]) * recency
+        importance = min(weights[record] / numbers[_MEAN_WEIGHT], 10.0)
+        spread = 1e-4 if seen > 463 else (seen + 1) ** -1.5
+        sign = 2.0 * labels[record] - 1
+
+        # The two mixes ride along in spare lanes, so that one call gives every loss.
+        riders = load(_DIAGONAL, LANES) * mean + load(_DIAGONAL, LANES + 1) * stacked
+        losses = minimum(margin_loss((lanes + riders) * sign), _LOSS_CAP)
+        store(table, _SHARES, _reweigh(load(table, _SHARES), losses, 0.5 * importance, spread))
+        store(table, _LOSSES, load(table, _LOSSES) * (1 - recency) + losses * recency)
+        lead = total(losses * (load(_DIAGONAL, LANES) - load(_DIAGONAL, LANES + 1)))
+        favoured = stack_share * exp(0.5 * importance * lead)
+        numbers[_STACK_SHARE] = (1 - spread) * favoured / (favoured + 1 - stack_share) + spread / 2
+
+        error = sigmoid(-sign * stacked)
+        curvature = max(error * (1 - error), error / 4)
+        bounded = clamp(lanes, _LOGIT_LIMIT)
+        _newton_step(table, bounded, importance * sign * error, importance * curvature)
+
+
+@kernel
+def _judge(shares: Floats, logits: Floats, labels: Bytes, weights: Floats) -> None:
+    current = load(shares, 0)
+    for record in range(len(labels)):
+        if weights[record] > 0:
+            losses = margin_loss(load(logits, record) * (2.0 * labels[record] - 1))
+            current = _reweigh(current, minimum(losses, _LOSS_CAP), 0.05, 1e-4)
+    store(shares, 0, current)

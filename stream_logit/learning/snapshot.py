@@ -1,0 +1,160 @@
+"""A model frozen at one moment: what is published, judged, and exchanged between shards."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stream_logit.compiled.functions import clamp
+from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
+from stream_logit.compiled.simd import WIDTH, load, prefetch, store, total
+from stream_logit.learning.index import build_index, find_slots
+from stream_logit.learning.lanes import CONSTANTS, IS_LANE
+from stream_logit.learning.scaler import RAW_LIMIT
+from stream_logit.learning.vocabulary import INTERCEPT_NAME
+from stream_logit.model.published import Model, Term
+from stream_logit.records.batch import Batch
+from stream_logit.records.features import Feature
+from stream_logit.records.names import Names
+
+CENTER, PER_UNIT = range(2)
+_LOOK_AHEAD = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Row 0 is the intercept. `rows` has one column, or the lanes; `rows @ mix` are the weights.
+
+    A number's x is `(value - center) · per_unit`. A category has center 0 and per_unit 1.
+    """
+
+    names: Names
+    keys: Keys
+    rows: Table
+    mix: Floats
+    scaling: Floats
+    clip: float
+
+    @staticmethod
+    def of(model: Model, shift: float = 0.0) -> "Snapshot":
+        names, rows = [INTERCEPT_NAME], np.zeros((model.size + 1, 3))
+        rows[0] = model.intercept + shift, 0, 1
+        for slot, (feature, term) in enumerate(model.terms(), 1):
+            names.append(feature.encode())
+            rows[slot] = term.weight, term.center, 1 / term.scale
+        packed, clip = Names.of(names), math.inf if model.clip is None else model.clip
+        weights, scaling = rows[:, :1].copy(), rows[:, 1:].copy()
+        return Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip)
+
+    @property
+    def has_lanes(self) -> bool:
+        return bool(self.rows.shape[1] == WIDTH)
+
+    @cached_property
+    def _index(self) -> Slots:
+        return build_index(self.keys)
+
+    def find(self, keys: Keys) -> Slots:
+        return find_slots(self._index, self.keys, keys)
+
+    def weights(self) -> Floats:
+        if not self.has_lanes:
+            return self.rows[:, 0]
+        weights = np.empty(len(self.rows))
+        _mix_rows(self.rows, self.mix, weights)
+        return weights
+
+    def score(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Each record's logit, and its logit in each lane (no rows without lanes)."""
+        logits, lanes = np.empty(batch.size), np.empty((batch.size * self.has_lanes, WIDTH))
+        entries = (batch.bounds, self.find(batch.keys), batch.values, self.scaling, self.clip)
+        if self.has_lanes:
+            _score_lanes(self.rows, self.mix, *entries, logits, lanes)
+        else:
+            _score(self.rows, *entries, logits)
+        return logits, lanes
+
+    def terms(self) -> Iterator[tuple[Feature, Term]]:
+        """Leaves out numbers without spread, which add nothing to a logit."""
+        weights = self.weights()
+        for first in range(1, len(weights), 4096):
+            some = slice(first, first + 4096)
+            for name, weight, (center, per_unit) in zip(
+                self.names.take(some).each(),
+                weights[some].tolist(),
+                self.scaling[some].tolist(),
+                strict=True,
+            ):
+                if per_unit:
+                    yield Feature.decode(name), Term(weight, center, 1 / per_unit)
+
+    def feature(self, slot: int) -> Feature:
+        return Feature.decode(next(self.names.take(slice(slot, slot + 1)).each()))
+
+
+def numeric_slots(names: Names) -> Ints:
+    return np.flatnonzero(names.data[names.starts] == ord("n"))
+
+
+def rescale(rows: Floats, old: Floats, new: Floats) -> None:
+    """Rewrites weights for another scaling, so that (clipping aside) logits stay the same."""
+    moved = np.flatnonzero((old != new).any(axis=1))
+    slopes = rows[moved] * old[moved, PER_UNIT, None]
+    rows[0] += ((new[moved, CENTER] - old[moved, CENTER])[:, None] * slopes).sum(axis=0)
+    per_unit = new[moved, PER_UNIT, None]
+    rows[moved] = np.divide(slopes, per_unit, out=np.zeros_like(slopes), where=per_unit > 0)
+
+
+@inline
+def _x(value: float, scaling: Floats, slot: int, clip: float) -> float:
+    if math.isnan(value):
+        return 1.0 if slot != 0 else 0.0
+    scaled = (clamp(value, RAW_LIMIT) - scaling[slot, CENTER]) * scaling[slot, PER_UNIT]
+    return float(clamp(scaled, clip)) if slot != 0 else 0.0
+
+
+@kernel
+def _score(
+    rows: Floats,
+    bounds: Ints,
+    slots: Slots,
+    values: Floats,
+    scaling: Floats,
+    clip: float,
+    logits: Floats,
+) -> None:
+    for record in range(len(logits)):
+        logit = rows[0, 0]
+        for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
+            logit += rows[slots[entry], 0] * _x(values[entry], scaling, slots[entry], clip)
+        logits[record] = logit
+
+
+@kernel
+def _score_lanes(
+    rows: Table,
+    mix: Floats,
+    bounds: Ints,
+    slots: Slots,
+    values: Floats,
+    scaling: Floats,
+    clip: float,
+    logits: Floats,
+    lanes: Floats,
+) -> None:
+    for record in range(len(logits)):
+        logit = load(rows, 0)
+        for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
+            coming = min(np.int64(entry) + _LOOK_AHEAD, len(slots) - 1)
+            prefetch(rows, np.int64(slots[coming]) * WIDTH)
+            logit += load(rows, slots[entry]) * _x(values[entry], scaling, slots[entry], clip)
+        store(lanes, record, logit * load(CONSTANTS, IS_LANE))
+        logits[record] = total(logit * load(mix, 0))
+
+
+@kernel
+def _mix_rows(rows: Table, mix: Floats, weights: Floats) -> None:
+    for slot in range(len(weights)):
+        weights[slot] = total(load(rows, slot) * load(mix, 0))

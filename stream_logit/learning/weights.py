@@ -1,0 +1,89 @@
+"""The two kinds of weights a learner can hold: one floor's, or the lanes'."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats, Table
+from stream_logit.compiled.simd import WIDTH
+from stream_logit.config import ModelSettings
+from stream_logit.learning.lanes import FLOORS, LANES, STEADY_LANE, learn_lanes, new_rows
+from stream_logit.learning.mixing import LiveMix
+from stream_logit.learning.scaler import Scaled
+from stream_logit.learning.step import Schedule, learn_one_floor
+
+
+class Scores(NamedTuple):
+    """Logits from before each record was learned."""
+
+    live: Floats
+    steady: Floats  # of weights too slow to hide a change of concept
+    lanes: Floats | None = None
+
+    @staticmethod
+    def join(pieces: list["Scores"]) -> "Scores":
+        if len(pieces) == 1:
+            return pieces[0]
+        lanes = [piece.lanes for piece in pieces if piece.lanes is not None]
+        return Scores(
+            np.concatenate([piece.live for piece in pieces]),
+            np.concatenate([piece.steady for piece in pieces]),
+            np.concatenate(lanes) if len(lanes) == len(pieces) else None,
+        )
+
+
+def _schedule(settings: ModelSettings, floor: float, j: int, i: int) -> Schedule:
+    # Shards average their weights, which divides each one's step by their number.
+    return Schedule(settings.alpha_gain, floor * settings.shards, float(j), float(i), settings.l2)
+
+
+class OneFloor:
+    columns = 1
+
+    def __init__(self, settings: ModelSettings, floor: float) -> None:
+        self._settings, self._floor = settings, floor
+        self.rows: Table = np.zeros((settings.max_features + 1, 1))
+
+    def learn(self, batch: Scaled, j: int, i: int) -> Scores:
+        logits = np.empty(len(batch.labels))
+        schedule = _schedule(self._settings, self._floor, j, i)
+        learn_one_floor(self.rows[:, 0], batch, schedule, self._settings.step == "implicit", logits)
+        return Scores(logits, logits)
+
+    def coefficients(self) -> Floats:
+        return np.ones(1)
+
+    def floor(self) -> float:
+        return self._floor
+
+    def start_from(self, weights: Floats, uses: Floats) -> None:
+        self.rows[: len(weights), 0] = weights
+
+
+class Lanes:
+    columns = LANES
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self.rows = new_rows(settings.max_features + 1)
+        self.mix = LiveMix()
+
+    def learn(self, batch: Scaled, j: int, i: int) -> Scores:
+        logits = np.empty((len(batch.labels), WIDTH))
+        alphas = np.empty((np.diff(batch.bounds).max(initial=0), WIDTH))
+        learn_lanes(self.rows, batch, _schedule(self._settings, 1.0, j, i), alphas, logits)
+        # On a later pass the lanes have seen the labels, so their losses say nothing.
+        weights = batch.weights if j == 0 else np.zeros(len(logits))
+        live = self.mix.combine(logits, batch.labels, weights, batch.tame)
+        return Scores(live, logits[:, STEADY_LANE].copy(), logits)
+
+    def coefficients(self) -> Floats:
+        return self.mix.coefficients()
+
+    def floor(self) -> float:
+        """The floor whose lane has lost least of late."""
+        return FLOORS[int(np.argmin(self.mix.recent_losses()[: len(FLOORS)]))]
+
+    def start_from(self, weights: Floats, uses: Floats) -> None:
+        self.rows[: len(weights), :LANES] = weights[:, None]
+        self.rows[: len(weights), LANES:] = uses[:, None] / 2

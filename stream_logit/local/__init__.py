@@ -1,0 +1,1 @@
+"""Apache Kafka on this machine, and the demo."""

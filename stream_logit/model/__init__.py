@@ -1,0 +1,1 @@
+"""The published format and its scorer. Needs neither Numba nor a broker."""

@@ -1,0 +1,156 @@
+"""The published model: plain JSON, and the few lines that score with it."""
+
+import heapq
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from typing_extensions import TypedDict
+
+from stream_logit.config import FieldSettings
+from stream_logit.errors import StreamLogitError, quoted
+from stream_logit.model.atomic_file import write_atomically
+from stream_logit.records.features import Feature, RecordRules
+from stream_logit.records.json_codec import encode_json
+
+MODEL_FORMAT = 1
+_RAW_LIMIT = 1e100
+
+
+class Term(NamedTuple):
+    weight: float
+    center: float = 0.0
+    scale: float = 1.0
+
+
+class NumericWeight(TypedDict):
+    weight: float
+    center: float
+    scale: Annotated[float, Field(gt=0)]
+
+
+class Model(BaseModel):
+    """`logit = intercept + Σ weight · clamp((x - center) / scale, ±clip) + Σ weights present`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: int = MODEL_FORMAT
+    name: str = "model"
+    version: int = 1
+    records: int = 0
+    part: int = 0
+    parts: int = 1
+    time: str | None = None
+    offsets: dict[str, int] = {}
+    quality: dict[str, dict[str, float | None]] = {}
+    settings: dict[str, Any] = {}
+    intercept: float
+    clip: Annotated[float, Field(gt=0)] | None = None
+    numeric: dict[str, NumericWeight] = {}
+    categorical: dict[str, dict[str, float]] = {}
+    text: dict[str, dict[str, float]] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        try:
+            data = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        except OSError as error:
+            raise StreamLogitError(f"Cannot read the model {path}: {error.strerror}.") from None
+        model = cls.from_json(data, str(path))
+        if model.parts != 1:
+            raise StreamLogitError(
+                f"{path} is only one of a model's {model.parts} parts. "
+                "Get the whole with: stream-logit show --json"
+            )
+        return model
+
+    @classmethod
+    def from_json(cls, data: bytes | str, source: str = "The text") -> "Model":
+        try:
+            stated = _Format.model_validate_json(data).format
+            if stated != MODEL_FORMAT:
+                raise StreamLogitError(
+                    f"{source} holds model format {stated}, and this release reads format "
+                    f"{MODEL_FORMAT}. Upgrade stream-logit."
+                )
+            return cls.model_validate_json(data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = f"{quoted('.'.join(map(str, first['loc'])))}: " if first["loc"] else ""
+            raise StreamLogitError(
+                f"{source} is not a stream-logit model ({where}{first['msg']}). "
+                "Models come from --model-out, publish.directory or show --json."
+            ) from None
+
+    def to_json(self) -> bytes:
+        return encode_json(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), self.to_json() + b"\n")
+
+    def with_terms(self, terms: Iterable[tuple[Feature, Term]], **changes: Any) -> "Model":
+        """A copy that holds these weights in place of its own."""
+        kinds: dict[str, dict[str, Any]] = {"numeric": {}, "categorical": {}, "text": {}}
+        for (kind, path, token), term in terms:
+            if kind == "numeric":
+                kinds[kind][path] = term._asdict()
+            else:
+                kinds[kind].setdefault(path, {})[token] = term.weight
+        return self.model_copy(update=kinds | changes)
+
+    def terms(self) -> Iterator[tuple[Feature, Term]]:
+        for path, numbers in self.numeric.items():
+            yield Feature("numeric", path), Term(**numbers)
+        for kind, fields in (("categorical", self.categorical), ("text", self.text)):
+            for path, weights in fields.items():
+                for token, weight in weights.items():
+                    yield Feature(kind, path, token), Term(weight)
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        fields = [*self.categorical.values(), *self.text.values()]
+        return len(self.numeric) + sum(map(len, fields))
+
+    def strongest(self, count: int = 20) -> list[tuple[str, float]]:
+        """Feature names and weights, largest in size first."""
+        terms = heapq.nlargest(count, self.terms(), key=lambda pair: abs(pair[1].weight))
+        return [(str(feature), term.weight) for feature, term in terms]
+
+    @cached_property
+    def rules(self) -> RecordRules:
+        given = self.settings.get("records", {})
+        try:
+            known = {key: given[key] for key in FieldSettings.model_fields if key in given}
+            return RecordRules(FieldSettings(**known))
+        except (TypeError, ValidationError):
+            raise StreamLogitError("The model's settings.records are damaged.") from None
+
+    def logit(self, record: Mapping[str, Any]) -> float:
+        """The record may be in its envelope or bare, and needs no label."""
+        rules = self.rules
+        clip = math.inf if self.clip is None else self.clip
+        logit = self.intercept
+        for (kind, path, token), value in rules.read(rules.to_score(record)).features.items():
+            if kind != "numeric":
+                fields = self.categorical if kind == "categorical" else self.text
+                logit += fields.get(path, {}).get(token, 0.0)
+            elif term := self.numeric.get(path):
+                x = (max(-_RAW_LIMIT, min(value, _RAW_LIMIT)) - term["center"]) / term["scale"]
+                logit += term["weight"] * max(-clip, min(x, clip))
+        return logit
+
+    def probability(self, record: Mapping[str, Any]) -> float:
+        """Raises RecordError for a record that the daemon would reject, its label aside."""
+        return 1 / (1 + math.exp(min(-self.logit(record), 700)))
+
+    def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
+        return [self.probability(record) for record in records]
+
+
+class _Format(BaseModel):
+    format: int

@@ -1,0 +1,1 @@
+"""Scores, baselines, drift and the publish gate."""

@@ -1,0 +1,66 @@
+"""Notices when the loss rises, once for each change."""
+
+import math
+
+import numpy as np
+
+from stream_logit.compiled.functions import sigmoid
+from stream_logit.compiled.jit import Bytes, Flags, Floats, inline, kernel
+
+_BLOCK = 32
+_BLOCKS = 256
+_QUIET = 1000  # records after the start, and after an event
+_SURPRISE = 16.0  # ln(1 / the chance that one comparison raises a false event)
+_SEEN, _SUM, _SQUARES = range(3)
+
+
+class DriftDetector:
+    """ADWIN's test, for rises only: recent blocks of records against the blocks before them.
+
+    It watches `|y - p|`, which is `1 - exp(-loss)`: the loss, bounded.
+    """
+
+    def __init__(self, table: Floats | None = None) -> None:
+        # A ring of running totals at each block's end; the last row holds the totals now.
+        self.table = np.zeros((_BLOCKS + 1, 3)) if table is None else table
+
+    def watch(self, logits: Floats, labels: Bytes) -> list[int]:
+        """The positions at which an event was raised."""
+        raised = np.zeros(len(labels), np.bool_)
+        _watch(self.table, logits, labels, raised)
+        return np.flatnonzero(raised).tolist()
+
+
+@kernel
+def _watch(table: Floats, logits: Floats, labels: Bytes, raised: Flags) -> None:
+    now = table[_BLOCKS]
+    for record in range(len(labels)):
+        error = sigmoid(logits[record] * (1 - 2.0 * labels[record]))
+        now[_SEEN] += 1
+        now[_SUM] += error
+        now[_SQUARES] += error * error
+        seen = int(now[_SEEN])
+        if seen % _BLOCK == 0:
+            block = seen // _BLOCK
+            if seen >= _QUIET and _has_risen(table, block):
+                raised[record], block = True, 0
+                now[_SEEN] = now[_SUM] = now[_SQUARES] = 0.0
+            for column in range(3):
+                table[block % _BLOCKS, column] = now[column]
+
+
+@inline
+def _has_risen(table: Floats, block: int) -> bool:
+    now, oldest = table[_BLOCKS], table[max(0, block - _BLOCKS + 1) % _BLOCKS]
+    count = now[_SEEN] - oldest[_SEEN]
+    mean = (now[_SUM] - oldest[_SUM]) / count
+    variance = max((now[_SQUARES] - oldest[_SQUARES]) / count - mean * mean, 0.0)
+    recent = 1
+    while 2 * recent * _BLOCK <= count:
+        split, later = table[(block - recent) % _BLOCKS], recent * _BLOCK
+        rise = (now[_SUM] - split[_SUM]) / later - (split[_SUM] - oldest[_SUM]) / (count - later)
+        noise = _SURPRISE * (1 / later + 1 / (count - later))
+        if rise > math.sqrt(2 * variance * noise) + 2 / 3 * noise:
+            return True
+        recent *= 2
+    return False

@@ -1,0 +1,48 @@
+"""Names the features behind a drift event."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.learning.learner import Learner
+from stream_logit.learning.snapshot import Snapshot
+
+_NAMED = 3
+_NOTABLE_SHIFT = 0.6  # deviations; the recent mean of a steady number stays well within it
+
+
+class Movement(NamedTuple):
+    feature: str
+    what: str  # "mean", in deviations, or "weight"
+    change: float
+
+
+class DriftEvent(NamedTuple):
+    record: int
+    moved: list[Movement]
+
+    def __str__(self) -> str:
+        moved = ", ".join(
+            f"{what} of {feature!r} {change:+.2f}{' sd' if what == 'mean' else ''}"
+            for feature, what, change in self.moved
+        )
+        return f"Drift at record {self.record:,}: the loss rose. Moved most: {moved or 'nothing'}."
+
+
+def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
+    now, uses = learner.freeze(), learner.vocabulary.uses()
+    shifts = learner.recent_shifts()
+    moved = [
+        Movement(str(now.feature(slot)), "mean", float(shifts[slot]))
+        for slot in np.argsort(-abs(shifts))[:_NAMED].tolist()
+        if abs(shifts[slot]) > _NOTABLE_SHIFT
+    ]
+    if before is not None:
+        slots = before.find(now.keys)
+        changes = now.weights() - np.where(slots != 0, before.weights()[slots], 0)
+        effect = abs(changes) * np.sqrt(uses)  # a rare feature's weight moves few predictions
+        moved += [
+            Movement(str(now.feature(slot)), "weight", float(changes[slot]))
+            for slot in (np.argsort(-effect[1:])[:_NAMED] + 1).tolist()
+        ]
+    return moved

@@ -1,0 +1,73 @@
+"""Many feature names in one buffer."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, Ints, Keys, kernel
+from stream_logit.compiled.words import SLACK, copy_bytes, hash_bytes, padded
+
+
+class Names(NamedTuple):
+    """Name `k` is `data[starts[k]:ends[k]]`, as `Feature.encode` writes it."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    @staticmethod
+    def of(names: Sequence[bytes]) -> "Names":
+        return Names.packed(padded(names), np.fromiter(map(len, names), np.int64, len(names)))
+
+    @staticmethod
+    def packed(data: Bytes, lengths: Ints) -> "Names":
+        ends = np.cumsum(lengths, dtype=np.int64)
+        return Names(data, ends - lengths, ends)
+
+    @staticmethod
+    def join(pieces: Sequence["Names"]) -> "Names":
+        packed = [piece.compact() for piece in pieces]
+        data = padded(piece.data[:-SLACK].data for piece in packed)
+        return Names.packed(data, np.concatenate([piece.lengths() for piece in packed]))
+
+    def lengths(self) -> Ints:
+        return self.ends - self.starts
+
+    def take(self, chosen: Ints | slice) -> "Names":
+        return Names(self.data, self.starts[chosen], self.ends[chosen])
+
+    def compact(self, spare: int = 0) -> "Names":
+        """A copy with the names in order and nothing between them."""
+        lengths = self.lengths()
+        size = int(lengths.sum())
+        copy = Names.packed(np.empty(size + spare + SLACK, np.uint8), lengths)
+        _copy_names(self, copy)
+        copy.data[size : size + SLACK] = 0
+        return copy
+
+    def keys(self) -> Keys:
+        """A 64-bit hash of each name. Keys are never stored, so the hash is free to change."""
+        keys = np.empty(len(self.starts), np.uint64)
+        _hash_names(self, keys)
+        return keys
+
+    def each(self) -> Iterator[bytes]:
+        view = self.data.data
+        for first in range(0, len(self.starts), 4096):
+            some = self.take(slice(first, first + 4096))
+            for start, end in zip(some.starts.tolist(), some.ends.tolist(), strict=True):
+                yield bytes(view[start:end])
+
+
+@kernel
+def _copy_names(source: Names, target: Names) -> None:
+    for k in range(len(source.starts)):
+        length = source.ends[k] - source.starts[k]
+        copy_bytes(source.data, source.starts[k], length, target.data, target.starts[k])
+
+
+@kernel
+def _hash_names(names: Names, keys: Keys) -> None:
+    for k in range(len(keys)):
+        keys[k] = hash_bytes(names.data, names.starts[k], names.ends[k], 0)

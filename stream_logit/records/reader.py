@@ -1,0 +1,140 @@
+"""Messages in; a batch to learn, and what was rejected or skipped, out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints
+from stream_logit.config import RecordSettings
+from stream_logit.errors import RecordError, needs_extra
+from stream_logit.records.batch import Batch, Example
+from stream_logit.records.features import MAX_NAME_BYTES, RecordRules
+from stream_logit.records.json_codec import check_size, decode_json, encode_json
+from stream_logit.records.messages import Messages
+from stream_logit.records.scanner import Scanner
+
+Decoder = Callable[[bytes], object]
+_MAX_OVERLONG_FIELDS = 20
+
+
+class Rejection(NamedTuple):
+    offset: int
+    reason: str
+    message: str
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What became of each message. `kept` gives the message behind each record of the batch."""
+
+    messages: Messages
+    batch: Batch
+    kept: Ints
+    rejections: list[Rejection]
+
+    @property
+    def skipped(self) -> int:
+        return self.messages.size - self.batch.size - len(self.rejections)
+
+    def cut(self, start: int, stop: int) -> "Reading":
+        """Messages `start` to `stop`."""
+        messages = self.messages.cut(start, stop)
+        if messages.size == self.messages.size:
+            return self
+        first, last = map(int, np.searchsorted(self.kept, [start, stop]))
+        offsets = range(messages.offsets[0], messages.offsets[-1] + 1) if messages.size else ()
+        return Reading(
+            messages,
+            self.batch.cut(first, last),
+            self.kept[first:last] - start,
+            [rejection for rejection in self.rejections if rejection.offset in offsets],
+        )
+
+    def pieces(self, room: Callable[[], int]) -> Iterator["Reading"]:
+        """Cuts so that no piece has more records than `room()` gives at that moment."""
+        start = records = 0
+        while start < self.messages.size:
+            records += room()
+            stop = self.messages.size if records >= len(self.kept) else self.kept[records - 1] + 1
+            yield self.cut(start, int(stop))
+            start = int(stop)
+
+
+def binary_decoder(settings: RecordSettings) -> Decoder | None:
+    if settings.format == "avro":
+        with needs_extra("avro"):
+            from stream_logit.records.avro import AvroDecoder
+        return AvroDecoder(settings)
+    if settings.format == "protobuf":
+        with needs_extra("protobuf"):
+            from stream_logit.records.protobuf import ProtobufDecoder
+        return ProtobufDecoder(settings)
+    return None
+
+
+class Reader:
+    def __init__(self, settings: RecordSettings) -> None:
+        self.rules = RecordRules(settings.fields())
+        self.overlong_fields: set[str] = set()
+        self._decoder = binary_decoder(settings)
+        self._scanner = Scanner(self.rules)
+
+    def read(self, messages: Messages) -> Reading:
+        """Raises UnavailableError, having changed nothing, while a schema cannot be fetched."""
+        errors: dict[int, RecordError] = {}
+        as_json = self._transcode(messages, errors) if self._decoder else messages
+        batch, taken = self._scanner.scan(as_json)
+        kept = np.flatnonzero(taken)
+        examples: dict[int, Example] = {}
+        for position in np.flatnonzero(~taken).tolist():
+            try:
+                if example := self.example(as_json.value(position)):
+                    examples[position] = example
+            except RecordError as error:
+                errors[position] = error.with_traceback(None)
+        if examples:
+            kept = np.concatenate([kept, list(examples)])
+            order = np.argsort(kept)
+            batch = Batch.join([batch, Batch.of(list(examples.values()))]).take(order)
+            kept = kept[order]
+        rejections = [
+            Rejection(
+                int(messages.offsets[at]), error.reason, str(error), messages.value(at) or b""
+            )
+            for at, error in sorted(errors.items())
+        ]
+        return Reading(messages, batch, kept, rejections)
+
+    def example(self, payload: bytes | None) -> Example | None:
+        """One JSON message by the library path; None for a tombstone or a delete."""
+        record = None if payload is None else self.rules.unwrap(decode_json(payload))
+        if record is None:
+            return None
+        found = self.rules.read(record)
+        label, weight = self.rules.label(found.label, record), self.rules.weight(found.weight)
+        features = {}
+        for feature, value in found.features.items():
+            name = feature.encode()
+            if len(name) <= MAX_NAME_BYTES:
+                features[name] = value
+            elif feature.kind != "text" and len(self.overlong_fields) < _MAX_OVERLONG_FIELDS:
+                self.overlong_fields.add(feature.path[:MAX_NAME_BYTES])
+        return Example(label, weight, features)
+
+    def to_json(self, payload: bytes) -> bytes:
+        if self._decoder is None:
+            return payload
+        check_size(payload)
+        return encode_json(self._decoder(payload))
+
+    def _transcode(self, messages: Messages, errors: dict[int, RecordError]) -> Messages:
+        values = messages.values()
+        for position, payload in enumerate(values):
+            try:
+                values[position] = None if payload is None else self.to_json(payload)
+            except RecordError as error:
+                values[position], errors[position] = None, error.with_traceback(None)
+        return Messages.of(values, messages.offsets)

@@ -1,0 +1,1 @@
+"""Prometheus metrics, HTTP routes and the live page."""
