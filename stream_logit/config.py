@@ -90,7 +90,7 @@ class Section(BaseModel):
 
 class KafkaSettings(Section):
     bootstrap_servers: Annotated[tuple[Address, ...], BeforeValidator(_as_list)] = Field(
-        ("localhost:9092",), min_length=1
+        default=("localhost:9092",), min_length=1
     )
     """Brokers to ask first, as a list or with commas."""
     topic: KafkaName | None = None
@@ -99,9 +99,9 @@ class KafkaSettings(Section):
     """Where a model without a checkpoint begins: `earliest` or `latest`."""
     on_data_loss: Literal["stop", "continue"] = "stop"
     """When the saved offset has expired or the topic was made again: `stop` or `continue`."""
-    replication_factor: int | None = Field(None, ge=1, le=100)
+    replication_factor: int | None = Field(default=None, ge=1, le=100)
     """For the topics the daemon creates. Default: the broker's."""
-    client: dict[str, Any] = Field({}, repr=False)
+    client: dict[str, Any] = Field(default={}, repr=False)
     """kafka-python options: TLS, SASL, timeouts."""
 
 
@@ -125,15 +125,15 @@ class RegistrySettings(Section):
 class FieldSettings(Section):
     """How a decoded record is read. A published model carries these."""
 
-    root: str | None = Field(None, min_length=1)
+    root: str | None = Field(default=None, min_length=1)
     """Path to the record inside an envelope, such as `payload.after`."""
-    label: str = Field("label", min_length=1)
+    label: str = Field(default="label", min_length=1)
     """The field to predict."""
     positive: Label | None = None
     """The positive label. With it, any other label is negative unless `negative` is given."""
     negative: Label | None = None
     """The negative label. With both, any other label is rejected."""
-    weight: str | None = Field(None, min_length=1)
+    weight: str | None = Field(default=None, min_length=1)
     """The field that holds the record's weight."""
     ignore: Patterns = ()
     """Fields to leave out. This and the next three take dotted paths and `*` globs."""
@@ -187,27 +187,27 @@ class RecordSettings(FieldSettings):
 class ModelSettings(Section):
     alpha_floor: Annotated[float | Literal["auto"], BeforeValidator(_as_floor)] = "auto"
     """The least step. `auto` learns several floors side by side and mixes them."""
-    alpha_gain: float = Field(4.0, ge=0, le=1e6)
+    alpha_gain: float = Field(default=4.0, ge=0, le=1e6)
     """The `4` in `alpha = 4 / (1 + j + i) + floor`."""
     step: Literal["implicit", "explicit"] = "implicit"
     """`implicit` cannot overshoot. `explicit` is the formula as written and needs a fixed floor."""
     standardize: bool = True
     """Scale numbers by their running mean and deviation."""
-    passes: int = Field(1, ge=1, le=1000)
+    passes: int = Field(default=1, ge=1, le=1000)
     """Passes over each full window."""
-    window: int = Field(1000, ge=1, le=1_000_000)
+    window: int = Field(default=1000, ge=1, le=1_000_000)
     """Records in a window, for `passes` and `shuffle`."""
     shuffle: bool = False
     """Learn each window only once it is full, in random order. For labels that come in bursts."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds the order within windows."""
-    l2: float = Field(0.0, ge=0, le=1e6)
+    l2: float = Field(default=0.0, ge=0, le=1e6)
     """Shrinks the weights of the features present in each record."""
-    max_features: int = Field(262_144, ge=1, le=1 << 26)
+    max_features: int = Field(default=262_144, ge=1, le=1 << 26)
     """Features held; past it, the least used make room."""
-    negative_sample_rate: float = Field(1.0, ge=1e-9, le=1)
+    negative_sample_rate: float = Field(default=1.0, ge=1e-9, le=1)
     """The share of negatives kept upstream. Probabilities are corrected to the true rate."""
-    shards: int = Field(1, ge=1, le=256)
+    shards: int = Field(default=1, ge=1, le=256)
     """Learners to spread over the running instances."""
 
     @model_validator(mode="after")
@@ -222,9 +222,9 @@ class ModelSettings(Section):
 
 
 class PublishSettings(Section):
-    every_seconds: float | None = Field(10.0, gt=0)
+    every_seconds: float | None = Field(default=10.0, gt=0)
     """Publish this often. `null` publishes by count only."""
-    every_records: int | None = Field(None, ge=1)
+    every_records: int | None = Field(default=None, ge=1)
     """Also publish after this many records."""
     topic: KafkaName | None = None
     """Default: `<name>.weights`."""
@@ -232,7 +232,7 @@ class PublishSettings(Section):
     """Also write `<name>.json` here, atomically."""
     gate: bool = False
     """Hold a model back until it has beaten the base rate on later records."""
-    gate_records: int = Field(1000, ge=250)
+    gate_records: int = Field(default=1000, ge=250)
     """The least number of later records that the gate judges on."""
 
     @model_validator(mode="after")
@@ -243,16 +243,16 @@ class PublishSettings(Section):
 
 
 class MetricsSettings(Section):
-    window: int = Field(10_000, ge=1, le=10_000_000)
+    window: int = Field(default=10_000, ge=1, le=10_000_000)
     """Records behind the windowed gauges; raise it for rare positives."""
-    threshold: float = Field(0.5, gt=0, lt=1)
+    threshold: float = Field(default=0.5, gt=0, lt=1)
     """A probability above this predicts positive, for accuracy, precision and recall."""
 
 
 class RejectedSettings(Section):
     keep_payload: bool = True
     """`false` keeps only the position and the reason."""
-    retention_days: float = Field(7.0, gt=0, le=36500)
+    retention_days: float = Field(default=7.0, gt=0, le=36500)
     """Retention of `<name>.rejected`, when the daemon creates it."""
     on_flood: Literal["continue", "pause"] = "continue"
     """When most records are rejected: `continue`, or `pause` before them."""
@@ -265,7 +265,7 @@ class HttpSettings(Section):
     """A bearer token, required on every route that holds data."""
     token_file: Path | None = None
     """A file that holds the token."""
-    max_request_bytes: int = Field(1 << 20, ge=1)
+    max_request_bytes: int = Field(default=1 << 20, ge=1)
     """Larger requests are refused."""
 
 
@@ -274,7 +274,7 @@ class LogSettings(Section):
     """`text` or `json`."""
     level: Literal["debug", "info", "warning", "error"] = "info"
     """`debug`, `info`, `warning` or `error`."""
-    every_seconds: float = Field(30.0, gt=0)
+    every_seconds: float = Field(default=30.0, gt=0)
     """Time between progress lines."""
 
 

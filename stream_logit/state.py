@@ -27,5 +27,6 @@ def check_state_format(manifest: Mapping[str, Any], source: str) -> None:
     if manifest.get("format") != STATE_FORMAT:
         raise StreamLogitError(
             f"{source} holds state format {manifest.get('format')!r}, and this release reads "
-            f"format {STATE_FORMAT}. Upgrade stream-logit, or use another name. Nothing was changed."
+            f"format {STATE_FORMAT}. Upgrade stream-logit, or use another name. "
+            "Nothing was changed."
         )

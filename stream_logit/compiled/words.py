@@ -96,9 +96,8 @@ def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, position: 
 
 @inline
 def hash_bytes(buffer: Bytes, start: int, end: int, seed: int) -> np.uint64:
-    state: np.uint64 = fold(np.uint64((seed << 32) + end - start) ^ _ODD)
+    state = fold(np.uint64((seed << 32) + end - start) ^ _ODD)
     while end - start >= 8:
         state = fold(state ^ word_at(buffer, start))
         start += 8
-    state = fold(state ^ first_bytes(word_at(buffer, start), end - start))
-    return state
+    return np.uint64(fold(state ^ first_bytes(word_at(buffer, start), end - start)))

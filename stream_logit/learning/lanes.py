@@ -4,6 +4,8 @@ A feature's row is one cache line of sixteen float32: eight weights, one for eac
 weights whose `i` is the feature's own, for rare and late features; then those four `i`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stream_logit.compiled.jit import Floats, Table, inline, kernel
@@ -60,7 +62,7 @@ def learn_lanes(
         reach = intercept_alpha = _alphas(intercept, gain, start, floor)
         for entry in range(first, stop):
             slot, x = batch.slots[entry], batch.to_learn[entry]
-            coming = min(np.int64(entry) + _LOOK_AHEAD, len(batch.slots) - 1)
+            coming: Any = min(np.int64(entry) + _LOOK_AHEAD, len(batch.slots) - 1)
             prefetch(rows, np.int64(batch.slots[coming]) * WIDTH)
             if batch.fresh[entry]:
                 store(rows, slot, zeros())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -147,7 +148,7 @@ def _score_lanes(
     for record in range(len(logits)):
         logit = load(rows, 0)
         for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
-            coming = min(np.int64(entry) + _LOOK_AHEAD, len(slots) - 1)
+            coming: Any = min(np.int64(entry) + _LOOK_AHEAD, len(slots) - 1)
             prefetch(rows, np.int64(slots[coming]) * WIDTH)
             logit += load(rows, slots[entry]) * _x(values[entry], scaling, slots[entry], clip)
         store(lanes, record, logit * load(CONSTANTS, IS_LANE))

@@ -17,7 +17,7 @@ _FADING, _FORGOTTEN = 0.8, 0.5
 
 
 class _Tables(NamedTuple):
-    index: Slots
+    places: Slots
     keys: Keys
     uses: Floats
     names: Names
@@ -69,7 +69,7 @@ class Vocabulary:
         return self._tables.uses[: self.size].copy()
 
     def find(self, keys: Keys) -> Slots:
-        return find_slots(self._tables.index, self._tables.keys, keys)
+        return find_slots(self._tables.places, self._tables.keys, keys)
 
     def admit(self, batch: Batch) -> tuple[Slots, Flags]:
         """Each entry's slot, and whether it has just taken that slot."""
@@ -99,7 +99,7 @@ def _admit(tables: _Tables, batch: Batch, first: int, slots: Slots, fresh: Flags
         learned = batch.weights[record] > 0
         tables.uses[0] += learned
         for entry in range(np.uint64(start), np.uint64(stop)):
-            slot = tables.index[place_of(tables.index, tables.keys, batch.keys[entry])]
+            slot = tables.places[place_of(tables.places, tables.keys, batch.keys[entry])]
             if learned:
                 if slot == 0:
                     slot, fresh[entry] = np.uint32(_insert(tables, batch, entry)), True
@@ -121,11 +121,11 @@ def _insert(tables: _Tables, batch: Batch, entry: int) -> int:
             tables.uses[slot] *= _FADING
             if slot != 0 and tables.uses[slot] < _FORGOTTEN:
                 break
-        remove(tables.index, tables.keys, tables.keys[slot])
+        remove(tables.places, tables.keys, tables.keys[slot])
         counters[_HAND] = slot
         counters[_EVICTIONS] += 1
     tables.keys[slot], tables.uses[slot] = key, 0.0
-    tables.index[place_of(tables.index, tables.keys, key)] = slot
+    tables.places[place_of(tables.places, tables.keys, key)] = slot
     start, length = batch.names.starts[entry], batch.names.ends[entry] - batch.names.starts[entry]
     copy_bytes(batch.names.data, start, length, tables.names.data, counters[_NAMES_END])
     tables.names.starts[slot] = counters[_NAMES_END]

@@ -43,7 +43,8 @@ def join_parts(parts: Sequence[Model]) -> Model:
 
 def _pieces(model: Model, room: int) -> Iterator[tuple[str, str | None, dict[str, Any], int]]:
     groups: list[tuple[str, str | None, dict[str, Any]]] = [("numeric", None, model.numeric)]
-    groups += [(kind, *field) for kind in _KINDS[1:] for field in getattr(model, kind).items()]
+    for kind in _KINDS[1:]:
+        groups += [(kind, path, weights) for path, weights in getattr(model, kind).items()]
     for kind, path, weights in groups:
         remaining = iter(weights.items())
         while piece := list(islice(remaining, _PIECE)):

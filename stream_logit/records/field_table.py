@@ -44,7 +44,7 @@ _ENTRY = np.dtype(
 
 
 class Fields(NamedTuple):
-    index: Slots
+    places: Slots
     keys: Keys
     entries: Table
     paths: Bytes
@@ -58,17 +58,17 @@ def find_field(fields: Fields, data: Bytes, parent: int, start: int, end: int) -
         key = hash_bytes(data, 0, 0, -1 - (parent * CAPACITY + end))
     else:
         key = hash_bytes(data, start, end, parent)
-    mask = np.uint64(len(fields.index) - 1)
+    mask = np.uint64(len(fields.places) - 1)
     place = key & mask
-    while fields.index[place] != 0:
-        if fields.keys[fields.index[place]] == key:
-            return np.int64(fields.index[place])  # type: ignore[return-value]
+    while fields.places[place] != 0:
+        if fields.keys[fields.places[place]] == key:
+            return np.int64(fields.places[place])  # type: ignore[return-value]
         place = (place + np.uint64(1)) & mask
     new: int = fields.counters[0]
     if new == CAPACITY:
         return OVERFLOW
     fields.counters[0] += 1
-    fields.index[place], fields.keys[new] = new, key
+    fields.places[place], fields.keys[new] = new, key
     entry = fields.entries[new]
     entry["parent"], entry["start"], entry["end"], entry["twin"] = parent, start, end, new
     return new

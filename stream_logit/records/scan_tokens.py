@@ -35,7 +35,7 @@ _LONGEST_MISSING = max(map(len, MISSING))
 
 @inline
 def peek(data: Bytes, position: int, end: int) -> int:
-    return byte_at(data, position) if position < end else 0  # type: ignore[no-any-return]
+    return int(byte_at(data, position)) if position < end else 0
 
 
 @inline
@@ -87,7 +87,8 @@ def closing_quote(data: Bytes, position: int, end: int) -> int:
         word = word_at(data, position)
         # Each subtraction sets the high bit of the first byte that is zero or too small.
         quotes, backslashes = (word ^ _QUOTES) - _EACH_BYTE, (word ^ _BACKSLASHES) - _EACH_BYTE
-        plain = first_marked_byte((quotes | backslashes | (word - _SPACES) | word) & _HIGH_BITS)
+        marks = (quotes | backslashes | (word - _SPACES) | word) & _HIGH_BITS
+        plain = int(first_marked_byte(marks))
         position += plain
         if plain < 8 and position < end:
             if byte_at(data, position) == QUOTE:

@@ -5,7 +5,8 @@ and every record that would be rejected are left to the library and `RecordRules
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,7 @@ _STRING, _NUMBER, _BOOLEAN, _NOTHING = range(4)
 _MAX_LISTED_CATEGORIES = 64
 _IN_OBJECT = -1
 _MAX_ROUNDS = 6
+_wide: Callable[[int], Any] = np.int64
 
 
 class _Output(NamedTuple):
@@ -117,8 +119,8 @@ def _scan_message(
     if peek(data, at, end) != _OPEN_OBJECT:
         return False
     # The open container: its field, the next position if it is a list, and its first entry.
-    parent, position, first_entry = np.int64(table.TOP), np.int64(_IN_OBJECT), entry
-    within = np.int64(fields.entries[table.TOP]["action"])
+    parent, position, first_entry = _wide(table.TOP), _wide(_IN_OBJECT), entry
+    within = _wide(fields.entries[table.TOP]["action"])
     depth, at, opened = 1, at + 1, True
     while True:
         at = skip_spaces(data, at, end)
@@ -128,7 +130,7 @@ def _scan_message(
             if depth == 0:
                 break
             parent, position, first_entry = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-            within = np.int64(fields.entries[parent]["action"])
+            within = _wide(fields.entries[parent]["action"])
             continue
         if not opened:
             if byte != _COMMA:
