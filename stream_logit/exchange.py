@@ -6,7 +6,7 @@ from typing import Any
 from stream_logit.compiled.jit import Floats
 from stream_logit.config import ModelSettings
 from stream_logit.learning.learner import Learner
-from stream_logit.learning.merge import Share
+from stream_logit.learning.merge import Share, merge
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.state import State
@@ -53,18 +53,43 @@ class Exchange:
         return {peer: latest for peer, latest in self._latest.copy().items() if peer != shard}
 
 
-class Activity:
-    """A shard's say is the records it learned of late, so an idle one holds nobody back."""
+class Averaging:
+    """One shard's mean of itself and its peers.
 
-    def __init__(self) -> None:
+    A shard's say is the records it learned of late, so an idle one holds nobody back.
+    """
+
+    def __init__(self, learner: Learner, shard: int) -> None:
+        self._learner, self._shard = learner, shard
         self._learned: dict[int, int] = {}
         self._recent: dict[int, float] = {}
+        self._round = 0
+        self._to_fold_back: Snapshot | None = None
 
-    def shares(self, contributions: dict[int, Contribution]) -> list[Share]:
-        shares = []
-        for shard, each in contributions.items():
+    def mean(self, own: Snapshot, learned: int, peers: dict[int, Contribution]) -> Snapshot:
+        everyone = {shard: peer for shard, peer in peers.items() if peer.uses[0] > 0}
+        if not everyone:
+            return own
+        mine = Contribution(own, self._learner.vocabulary.uses(), {"learned": learned})
+        shares, news = [], 0
+        for shard, each in ({self._shard: mine} | everyone).items():
             new = max(0, each.learned - self._learned.get(shard, 0))
-            self._learned[shard] = each.learned
+            self._learned[shard], news = each.learned, news + new
             self._recent[shard] = _FADING * self._recent.get(shard, 0.0) + new
             shares.append(Share(each.snapshot, each.uses, max(self._recent[shard], _LEAST_SAY)))
-        return shares
+        self._round = min(news, 2 * self._round or news)
+        room = self._learner.settings.max_features if self._shard == 0 else 0
+        self._to_fold_back, _ = merge(shares, room)
+        return self._to_fold_back
+
+    def fell_behind(self, learned: int, peers: dict[int, Contribution]) -> bool:
+        """The others have gone on for rounds while this shard had next to no records."""
+        theirs = sum(peer.learned - self._learned.get(shard, 0) for shard, peer in peers.items())
+        own = learned - self._learned.get(self._shard, 0)
+        return theirs > max(2 * self._round, 4 * len(peers) * own)
+
+    def fold_back(self) -> None:
+        """Comes after the checkpoint, which so holds this shard's own steps undiluted."""
+        if self._to_fold_back:
+            self._learner.follow(self._to_fold_back)
+            self._to_fold_back = None

@@ -52,6 +52,7 @@ class Pipeline:
         """Stops wherever `is_due` turns true, so that the caller can publish exactly there."""
         for piece in reading.pieces(self._room):
             batch, shift = piece.batch, sampling_shift(self._settings)
+            self.publisher.catch_up(self.learned)
             published = self.publisher.score(batch) if batch.size else None
             scores = self.learner.learn(batch)
             drifts = [

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 
 from stream_logit.compiled.jit import Floats
 from stream_logit.config import Settings
-from stream_logit.exchange import Activity, Contribution, Exchange
+from stream_logit.exchange import Averaging, Contribution, Exchange
 from stream_logit.learning.learner import Learner
-from stream_logit.learning.merge import merge
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
@@ -66,7 +65,7 @@ class Publisher:
     def __init__(self, settings: Settings, learner: Learner, shard: int, exchange: Exchange):
         self._settings, self._learner = settings, learner
         self._shard, self._exchange = shard, exchange
-        self._activity = Activity()
+        self._averaging = Averaging(learner, shard)
         self.mix = PublishedMix()
         self.version = self.published_records = 0
         self.objection: str | None = None
@@ -133,18 +132,19 @@ class Publisher:
         return bool(verdicts)
 
     def freeze(self, learned: int, offsets: dict[str, int], peers: dict[int, Contribution]) -> None:
-        """With other shards, the candidate is the mean of all, and the learner goes on from it."""
-        own = Contribution(self._frozen(), self._learner.vocabulary.uses(), {"learned": learned})
-        everyone = {self._shard: own} | {k: peer for k, peer in peers.items() if peer.uses[0] > 0}
-        snapshot, offsets = own.snapshot, dict(offsets)
-        if len(everyone) > 1:
-            room = self._settings.model.max_features if self._shard == 0 else 0
-            snapshot, _ = merge(self._activity.shares(everyone), room)
-            self._learner.adopt(snapshot)
+        """With other shards, the candidate is the mean of all."""
+        offsets = dict(offsets)
         for peer in peers.values():
             offsets |= peer.facts["offsets"]
-        counts = {shard: each.learned for shard, each in (peers | everyone).items()}
-        self._hold(Candidate(snapshot, counts, offsets))
+        counts = {shard: peer.learned for shard, peer in peers.items()} | {self._shard: learned}
+        self._hold(Candidate(self._averaging.mean(self._frozen(), learned, peers), counts, offsets))
+
+    def catch_up(self, learned: int) -> None:
+        """Before more is learned, the learner moves to the mean of all shards."""
+        peers = self._exchange.peers_of(self._shard)
+        if self._averaging.fell_behind(learned, peers):
+            self._averaging.mean(self._frozen(), learned, peers)
+        self._averaging.fold_back()
 
     def _hold(self, candidate: Candidate) -> None:
         self.earlier, self.candidate, self._trial = self.candidate, candidate, Trial()

@@ -97,7 +97,9 @@ class Learner:
             self._scale_known(window, update=True)
             self._settling = False
             self._keep_unmoved_numbers(raw)
-            self.adopt(raw)
+            rows = raw.rows[:, : self.weights.columns].astype(np.float64)
+            rescale(rows, raw.scaling, self._scaling(raw.names))
+            self.weights.rows[: len(rows), : self.weights.columns] = rows
             self._learn_now(window)
             return
         order = np.random.default_rng([self.settings.seed, self._windows_done])
@@ -146,13 +148,17 @@ class Learner:
         shifts[numbers] = self._scaler[numbers, scaler.RECENT]
         return shifts
 
-    def adopt(self, other: Snapshot) -> None:
-        """Takes over the other's weights for the features held here, keeping this scaling."""
-        columns, theirs = self.weights.columns, other.find(self.vocabulary.keys())
+    def follow(self, mean: Snapshot) -> None:
+        """Goes on from the mean of all shards: its weights, and the scale of its numbers."""
+        columns, theirs = self.weights.columns, mean.find(self.vocabulary.keys())
         ours = np.flatnonzero(np.concatenate([[True], theirs[1:] != 0]))
-        rows = other.rows[theirs[ours], :columns].astype(np.float64)
-        rescale(rows, other.scaling[theirs[ours]], self._scaling(self.vocabulary.names())[ours])
-        self.weights.rows[ours, :columns] = rows
+        self.weights.rows[ours, :columns] = mean.rows[theirs[ours], :columns]
+        numbers = numeric_slots(self.vocabulary.names())
+        numbers = numbers[(theirs[numbers] != 0) & (mean.scaling[theirs[numbers], PER_UNIT] > 0)]
+        if self.settings.standardize and not self._settling:
+            counts = self._scaler[numbers, scaler.COUNT]
+            self._set_scale(numbers, *mean.scaling[theirs[numbers]].T)
+            self._scaler[numbers, scaler.COUNT] = counts
 
     def start_from(self, start: Snapshot, steps: int) -> None:
         """Begins at a finished model's weights, with steps small enough to keep them."""

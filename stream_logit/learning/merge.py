@@ -98,10 +98,10 @@ def _add(
     counted: Floats,
     uses: Floats,
 ) -> None:
-    """Adds one shard's weights, rewritten for the pooled scaling.
+    """Adds one shard's weights, in standardised units.
 
-    A shard's say on a feature grows with how often it sees it, and with how much of the
-    number's pooled variance it sees: a slope measured on a sliver says little.
+    A shard's say on a feature grows with how often it sees it, and with how much of a number's
+    pooled spread it sees. Converting slopes between scalers would blow up on a sliver of spread.
     """
     for own in range(len(slots)):
         slot = slots[own]
@@ -110,12 +110,8 @@ def _add(
         uses[slot] += own_uses[own]
         if own_scaling[own, PER_UNIT] == 0 or scaling[slot, PER_UNIT] == 0:
             continue
-        stretch = own_scaling[own, PER_UNIT] / scaling[slot, PER_UNIT]
-        shift = (scaling[slot, CENTER] - own_scaling[own, CENTER]) * own_scaling[own, PER_UNIT]
-        weight = say if own == 0 else say * own_uses[own] / own_uses[0] / (stretch * stretch)
+        spread = scaling[slot, PER_UNIT] / own_scaling[own, PER_UNIT]
+        weight = say if own == 0 else say * own_uses[own] / own_uses[0] * spread
         counted[slot] += weight
         for lane in range(rows.shape[1]):
-            sums[slot, lane] += weight * stretch * rows[own, lane]
-        if shift != 0:
-            for lane in range(rows.shape[1]):
-                sums[0, lane] += say * shift * rows[own, lane]
+            sums[slot, lane] += weight * rows[own, lane]
