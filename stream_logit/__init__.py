@@ -1,0 +1,50 @@
+"""Online logistic regression on a Kafka topic. The names below are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from stream_logit.errors import RecordError, SettingsError, StreamLogitError, UnavailableError
+
+if TYPE_CHECKING:
+    from stream_logit.config import Settings
+    from stream_logit.config_sources import load_settings
+    from stream_logit.kafka.follower import ModelFollower
+    from stream_logit.model.published import Model
+    from stream_logit.offline.evaluation import Evaluation, evaluate
+    from stream_logit.offline.fitting import Fit, fit
+    from stream_logit.offline.online_logit import OnlineLogit
+
+__all__ = [
+    "Evaluation",
+    "Fit",
+    "Model",
+    "ModelFollower",
+    "OnlineLogit",
+    "RecordError",
+    "Settings",
+    "SettingsError",
+    "StreamLogitError",
+    "UnavailableError",
+    "evaluate",
+    "fit",
+    "load_settings",
+]
+
+# Imported on first use, so that a program that only scores never loads Numba.
+_HOMES = {
+    "Evaluation": "offline.evaluation",
+    "Fit": "offline.fitting",
+    "Model": "model.published",
+    "ModelFollower": "kafka.follower",
+    "OnlineLogit": "offline.online_logit",
+    "Settings": "config",
+    "evaluate": "offline.evaluation",
+    "fit": "offline.fitting",
+    "load_settings": "config_sources",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -167,8 +167,10 @@ class RecordSettings(FieldSettings):
     """`json`, `avro` or `protobuf`."""
     schema_file: Path | None = None
     """A local `.avsc`, `.proto` or descriptor set, in place of a registry."""
+    bare: bool = False
+    """Avro or Protobuf values lack the registry's prefix. Needs `schema_file`."""
     message: str | None = None
-    """The Protobuf message in `schema_file`, for values without the registry prefix."""
+    """Which Protobuf message of `schema_file` the values are. Default: the one the prefix names."""
     registry: RegistrySettings = RegistrySettings()
 
     @model_validator(mode="after")
@@ -178,6 +180,8 @@ class RecordSettings(FieldSettings):
                 f"records.format {self.format} needs one of records.registry.url "
                 "and records.schema_file"
             )
+        if self.bare and not self.schema_file:
+            raise ValueError("records.bare needs records.schema_file")
         return self
 
     def fields(self) -> FieldSettings:

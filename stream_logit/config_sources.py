@@ -40,8 +40,9 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 def load_settings(
-    file: Path | None = None,
+    file: str | os.PathLike[str] | None = None,
     assignments: Iterable[str] = (),
+    *,
     flags: Mapping[str, object] | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> Settings:
@@ -49,7 +50,7 @@ def load_settings(
     tree: dict[str, Any] = {}
     _merge(tree, defaults or {})
     if file:
-        _merge(tree, _read_file(file))
+        _merge(tree, _read_file(Path(file)))
     for variable, text in sorted(os.environ.items()):
         if variable.startswith(ENVIRONMENT_PREFIX):
             key = variable.removeprefix(ENVIRONMENT_PREFIX).lower().replace("__", ".")
@@ -71,6 +72,10 @@ def validate_settings(values: Mapping[str, Any]) -> Settings:
         return Settings.model_validate(tree)
     except ValidationError as error:
         raise SettingsError("\n".join(map(_explain, error.errors()))) from None
+
+
+def as_settings(given: Settings | Mapping[str, Any] | None) -> Settings:
+    return given if isinstance(given, Settings) else validate_settings(given or {})
 
 
 def every_setting(

@@ -8,14 +8,17 @@ import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats
 from stream_logit.config import Settings
+from stream_logit.errors import SettingsError, quoted
 from stream_logit.exchange import Exchange
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.logs import log
 from stream_logit.model.published import Model
 from stream_logit.publisher import Candidate, Publisher, sampling_shift
+from stream_logit.quality.advice import Advice, about_features, about_overlong
 from stream_logit.quality.drift import DriftDetector
 from stream_logit.quality.drift_report import DriftEvent, what_moved
-from stream_logit.records.reader import Reading, Rejection
+from stream_logit.records.reader import Reader, Reading, Rejection
 from stream_logit.state import State
 
 _CLEAR_OF_THE_CHANGE = 500  # records
@@ -34,6 +37,20 @@ class Outcome(NamedTuple):
     drifts: list[DriftEvent]
 
 
+def check_warm_start(model: Model, settings: Settings) -> None:
+    if model.size > settings.model.max_features:
+        raise SettingsError(
+            f"The model to start from has {model.size:,} features. Raise model.max_features."
+        )
+    theirs, ours = model.rules.settings, settings.records
+    if theirs.positive and ours.positive and theirs.positive.lower() != ours.positive.lower():
+        log.warning(
+            "The model to start from predicts %s, and records.positive is %s.",
+            quoted(theirs.positive),
+            quoted(ours.positive),
+        )
+
+
 class Pipeline:
     def __init__(self, settings: Settings, shard: int = 0, exchange: Exchange | None = None):
         self._settings, self._shard, self._exchange = settings, shard, exchange or Exchange()
@@ -45,8 +62,14 @@ class Pipeline:
         self._count_at_release = 0
 
     def start_from(self, model: Model) -> None:
-        """A warm start. The model's probabilities are taken to be at the true rate."""
-        self.learner.start_from(Snapshot.of(model, -sampling_shift(self._settings)), model.records)
+        """A warm start."""
+        check_warm_start(model, self._settings)
+        self.learner.start_from(Snapshot.served(model, self._settings.model), model.records)
+
+    def advice(self, reader: Reader) -> list[Advice]:
+        held = self.learner.vocabulary
+        found = about_features(held.names(), held.uses(), held.evictions > 0, reader.rules)
+        return found + about_overlong(reader.overlong_fields)
 
     def learn(self, reading: Reading, partition: int = 0) -> Iterator[Outcome]:
         """Stops wherever `is_due` turns true, so that the caller can publish exactly there."""
@@ -109,7 +132,14 @@ class Pipeline:
         return self.publisher.release(self.learned, self.offsets)
 
     def live(self) -> Candidate:
-        snapshot, version = self.learner.freeze(), max(1, self.publisher.version)
+        return self._as_candidate(self.learner.freeze())
+
+    def publishable(self) -> Candidate:
+        """What a release would freeze now, the gate and other shards aside. Changes nothing."""
+        return self._as_candidate(self.publisher.frozen())
+
+    def _as_candidate(self, snapshot: Snapshot) -> Candidate:
+        version = max(1, self.publisher.version + self.has_news)
         return Candidate(snapshot, {self._shard: self.learned}, dict(self.offsets), version)
 
     def _drift_event(self, position: int) -> DriftEvent:

@@ -67,7 +67,7 @@ class Publisher:
         self._shard, self._exchange = shard, exchange
         self._averaging = Averaging(learner, shard)
         self.mix = PublishedMix()
-        self.version = self.published_records = 0
+        self.version = self.published_records = self.held_back = 0
         self.objection: str | None = None
         self.candidate: Candidate | None = None
         self.earlier: Candidate | None = None
@@ -95,7 +95,7 @@ class Publisher:
 
     def rehearse(self, learned: int, offsets: dict[str, int]) -> None:
         self.next_rehearsal = 2 * learned
-        self._hold(Candidate(self._frozen(), {self._shard: learned}, dict(offsets)))
+        self._hold(Candidate(self.frozen(), {self._shard: learned}, dict(offsets)))
 
     def release(self, learned: int, offsets: dict[str, int]) -> Candidate | None:
         """Freezes a new candidate, and returns the model to publish now, if any."""
@@ -106,6 +106,7 @@ class Publisher:
             chosen = self.candidate
         elif self.candidate is None or self._judge(learned, peers):
             chosen = None if self.objection else self.candidate
+            self.held_back += bool(self.objection)
             self.freeze(learned, offsets, peers)
         else:
             chosen = None
@@ -137,24 +138,24 @@ class Publisher:
         for peer in peers.values():
             offsets |= peer.facts["offsets"]
         counts = {shard: peer.learned for shard, peer in peers.items()} | {self._shard: learned}
-        self._hold(Candidate(self._averaging.mean(self._frozen(), learned, peers), counts, offsets))
+        self._hold(Candidate(self._averaging.mean(self.frozen(), learned, peers), counts, offsets))
 
     def catch_up(self, learned: int) -> None:
         """Before more is learned, the learner moves to the mean of all shards."""
         peers = self._exchange.peers_of(self._shard)
         if self._averaging.fell_behind(learned, peers):
-            self._averaging.mean(self._frozen(), learned, peers)
+            self._averaging.mean(self.frozen(), learned, peers)
         self._averaging.fold_back()
 
     def _hold(self, candidate: Candidate) -> None:
         self.earlier, self.candidate, self._trial = self.candidate, candidate, Trial()
 
-    def _frozen(self) -> Snapshot:
+    def frozen(self) -> Snapshot:
         return self._learner.freeze(self.mix.shares if self._learner.weights.columns > 1 else None)
 
     def contribution(self, state: State) -> Contribution:
         """For the other shards of this process, once `state` is committed."""
-        return Contribution(self._frozen(), state.arrays["uses"], state.facts)
+        return Contribution(self.frozen(), state.arrays["uses"], state.facts)
 
     def save(self) -> State:
         facts = {

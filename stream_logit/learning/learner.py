@@ -176,7 +176,8 @@ class Learner:
         kept = np.sort(np.argsort(-uses[1:], kind="stable")[: self.settings.max_features]) + 1
         kept = np.concatenate([[0], kept])
         merged = replace(merged, names=merged.names.take(kept), rows=merged.rows[kept])
-        self.steps = steps
+        self.steps, self._window = steps, []
+        self._scaler[: self.vocabulary.size] = 0
         self._hold_features(merged.names, uses[kept])
         scaling = merged.scaling[kept]
         numbers = np.intersect1d(numeric_slots(merged.names), np.flatnonzero(scaling[:, PER_UNIT]))

@@ -11,6 +11,7 @@ import numpy as np
 from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
 from stream_logit.compiled.simd import WIDTH, load, prefetch, store, total
+from stream_logit.config import ModelSettings
 from stream_logit.learning.index import build_index, find_slots
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE
 from stream_logit.learning.scaler import RAW_LIMIT
@@ -48,6 +49,11 @@ class Snapshot:
         packed, clip = Names.of(names), math.inf if model.clip is None else model.clip
         weights, scaling = rows[:, :1].copy(), rows[:, 1:].copy()
         return Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip)
+
+    @staticmethod
+    def served(model: Model, settings: ModelSettings) -> "Snapshot":
+        """A model that speaks of the true stream, as a learner of the sampled one would hold it."""
+        return Snapshot.of(model, -math.log(settings.negative_sample_rate))
 
     @property
     def has_lanes(self) -> bool:

@@ -109,7 +109,7 @@ class LocalBroker:
                 tool = ["kafka.tools.StorageTool", "format", "-c", str(settings)]
                 formatting = [*command, *tool, *self._format_options]
                 if subprocess.run(formatting, stdout=output, stderr=output).returncode:
-                    raise self._failure("could not format its storage")
+                    raise self.failure("could not format its storage")
             # In a session of its own, Ctrl-C does not reach it before its clients are done.
             broker = subprocess.Popen(
                 [*command, "kafka.Kafka", str(settings)],
@@ -128,9 +128,9 @@ class LocalBroker:
         deadline = time.monotonic() + _START_SECONDS
         while _STARTED not in self.log_file.read_text(errors="replace"):
             if not self.running:
-                raise self._failure("stopped while starting")
+                raise self.failure("stopped while starting")
             if time.monotonic() > deadline:
-                raise self._failure(f"did not start in {_START_SECONDS} s")
+                raise self.failure(f"did not start in {_START_SECONDS} s")
             time.sleep(0.1)
 
     def stop(self, grace_seconds: float = 0) -> None:
@@ -147,7 +147,7 @@ class LocalBroker:
                 child.kill()
                 child.communicate()
 
-    def _failure(self, what: str) -> StreamLogitError:
+    def failure(self, what: str) -> StreamLogitError:
         lines = self.log_file.read_text(errors="replace").splitlines()
         causes = [line for line in lines if "Exception" in line or "Error" in line] or lines or [""]
         return StreamLogitError(f"The local Kafka {what}: {causes[-1][:300]} (see {self.log_file})")

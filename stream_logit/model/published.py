@@ -118,8 +118,15 @@ class Model(BaseModel):
 
     def strongest(self, count: int = 20) -> list[tuple[str, float]]:
         """Feature names and weights, largest in size first."""
-        terms = heapq.nlargest(count, self.terms(), key=lambda pair: abs(pair[1].weight))
-        return [(str(feature), term.weight) for feature, term in terms]
+        found = [(path, term["weight"]) for path, term in self.numeric.items()]
+        for kind, fields in (("categorical", self.categorical), ("text", self.text)):
+            for path, weights in fields.items():
+                least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)
+                strong = [pair for pair in weights.items() if abs(pair[1]) >= least]
+                if len(strong) > count:
+                    strong = heapq.nlargest(count, strong, key=lambda pair: abs(pair[1]))
+                found += [(str(Feature(kind, path, token)), weight) for token, weight in strong]
+        return heapq.nlargest(count, found, key=lambda pair: abs(pair[1]))
 
     @cached_property
     def rules(self) -> RecordRules:

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from stream_logit.compiled.functions import margin_loss, sigmoid
-from stream_logit.compiled.jit import Bytes, Floats, kernel
+from stream_logit.compiled.jit import Bytes, Floats
 
 MAX_LOSS = -math.log(1e-7)  # as if probabilities were kept within [1e-7, 1 - 1e-7]
 MEASURES = (
@@ -20,15 +19,14 @@ MEASURES = (
 
 
 def losses(logits: Floats, labels: Bytes) -> Floats:
-    result = np.empty(len(labels))
-    _losses(logits, labels, result)
-    return result
+    margins = np.where(labels, logits, -logits)
+    loss: Floats = np.minimum(np.log1p(np.exp(-margins.clip(-50, 700))), MAX_LOSS)
+    return loss
 
 
 def probabilities(logits: Floats) -> Floats:
-    result = np.empty(len(logits))
-    _probabilities(logits, result)
-    return result
+    chances: Floats = 1 / (1 + np.exp(np.minimum(-logits, 700)))
+    return chances
 
 
 def logit_of(probability: float) -> float:
@@ -46,11 +44,14 @@ def entropy(rate: float) -> float:
 
 def confusion(logits: Floats, labels: Bytes, threshold: float) -> Floats:
     """Counts by `[actual, predicted]`."""
-    predicted = logits > logit_of(threshold)
-    hits = np.count_nonzero(predicted & labels.view(np.bool_))
-    missed, false_alarms = np.count_nonzero(labels) - hits, np.count_nonzero(predicted) - hits
-    rest = len(labels) - hits - missed - false_alarms
-    return np.array([[rest, false_alarms], [missed, hits]], np.float64)
+    cells = np.bincount(2 * labels + (logits > logit_of(threshold)), minlength=4)
+    return cells.reshape(2, 2).astype(np.float64)
+
+
+def tally(logits: Floats, labels: Bytes, threshold: float) -> tuple[Floats, Floats]:
+    """Counts by `[actual, predicted]`, and the summed loss of each class."""
+    summed = np.bincount(labels, losses(logits, labels), minlength=2)
+    return confusion(logits, labels, threshold), summed.astype(np.float64)
 
 
 def ranking(negatives: Floats, positives: Floats) -> tuple[float, float]:
@@ -79,15 +80,3 @@ def measure(logits: Floats, labels: Bytes, weights: Floats, threshold: float) ->
         "recall": ratio(counts[1, 1], counts[1].sum()),
         "calibration_ratio": ratio((probabilities(logits) * weight).sum(), counts[1].sum()),
     }
-
-
-@kernel
-def _losses(logits: Floats, labels: Bytes, result: Floats) -> None:
-    for record in range(len(labels)):
-        result[record] = min(margin_loss(logits[record] * (2.0 * labels[record] - 1)), MAX_LOSS)
-
-
-@kernel
-def _probabilities(logits: Floats, result: Floats) -> None:
-    for record in range(len(logits)):
-        result[record] = sigmoid(logits[record])

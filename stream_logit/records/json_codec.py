@@ -14,8 +14,8 @@ REGISTRY_PREFIX_BYTES = 5
 _PLAIN_TYPES = frozenset((str, int, float, bool, type(None), dict, list))
 
 
-def check_size(payload: bytes) -> None:
-    if len(payload) > MAX_MESSAGE_BYTES:
+def check_size(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> None:
+    if len(payload) > limit:
         raise RecordError(
             "too_large", f"the message has {len(payload):,} bytes; the limit is 1 MiB"
         )
@@ -25,8 +25,8 @@ def has_registry_prefix(payload: bytes) -> bool:
     return payload[:1] == b"\0" and len(payload) >= REGISTRY_PREFIX_BYTES
 
 
-def decode_json(payload: bytes) -> Any:
-    check_size(payload)
+def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
+    check_size(payload, limit)
     prefixed = has_registry_prefix(payload)
     body = payload[REGISTRY_PREFIX_BYTES:] if prefixed else payload.removeprefix(codecs.BOM_UTF8)
     try:

@@ -1,0 +1,3 @@
+from stream_logit.cli.main import main
+
+main()

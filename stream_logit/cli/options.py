@@ -1,0 +1,85 @@
+"""Options that several commands share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stream_logit.config import Settings
+from stream_logit.config_sources import load_settings
+from stream_logit.errors import SettingsError
+from stream_logit.logs import configure_logging
+
+if TYPE_CHECKING:
+    from stream_logit.kafka.cluster import Cluster
+
+Config = Annotated[
+    Path | None, typer.Option("-c", "--config", metavar="FILE", help="YAML settings.")
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; repeatable.")
+]
+Servers = Annotated[
+    str | None, typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Kafka brokers.")
+]
+Topic = Annotated[str | None, typer.Option("--topic", help="The topic of labeled records.")]
+Name = Annotated[str | None, typer.Option("--name", help="The model's name. Default: the topic.")]
+Floor = Annotated[str | None, typer.Option("--alpha-floor", help="auto, or a number.")]
+DataFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines or Parquet, gzipped or not; - for standard input.",
+    ),
+]
+NoHeader = Annotated[
+    bool, typer.Option("--no-header", help="Columns are x1, x2, …, and the last is the label.")
+]
+DecimalComma = Annotated[bool, typer.Option("--decimal-comma", help="Read 1.234,5 as 1234.5.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WarmStart = Annotated[
+    Path | None, typer.Option(metavar="M.json", help="Start a new model from these weights.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask before discarding a model.")]
+
+
+def settings_from(
+    config: Path | None,
+    assignments: list[str] | None,
+    servers: str | None = None,
+    topic: str | None = None,
+    name: str | None = None,
+    floor: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+) -> Settings:
+    """Also sets up logging, which depends on them."""
+    flags = {
+        "kafka.bootstrap_servers": servers,
+        "kafka.topic": topic,
+        "name": name,
+        "model.alpha_floor": floor,
+    }
+    settings = load_settings(config, assignments or (), flags=flags, defaults=defaults)
+    configure_logging(settings.log)
+    return settings
+
+
+def connect(settings: Settings) -> "Cluster":
+    from stream_logit.kafka.clients import Clients
+    from stream_logit.kafka.cluster import Cluster
+
+    if not (settings.name or settings.kafka.topic or settings.publish.topic):
+        raise SettingsError("No topic is set. Pass --topic, or set kafka.topic.")
+    return Cluster(Clients(settings.kafka))
+
+
+def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+    """Before any work is done."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise SettingsError(f"{path} is given twice, and would be overwritten. Choose another.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise SettingsError(f"Cannot write {path}: name a file in a folder that exists.")
+        taken.append(path.resolve())

@@ -1,0 +1,38 @@
+"""Results on standard output."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+
+import pydantic_core
+from rich.cells import cell_len
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(pydantic_core.to_json(value, inf_nan_mode="null").decode() + "\n")
+
+
+def printable(text: str, limit: int = 60) -> str:
+    """Users' text must not act on the terminal."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:limit])
+    return shown + "…" * (len(text) > limit)
+
+
+def number(value: float | None, layout: str = ".4f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, layout)
+
+
+def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
+    """`align` has < or > for each column."""
+    rows = list(rows)
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = []
+        for cell, width, side in zip(row, widths, align, strict=True):
+            gap = " " * (width - cell_len(cell))
+            cells.append(gap + cell if side == ">" else cell + gap)
+        print("  " + "  ".join(cells).rstrip())
+
+
+def print_weights(weights: Iterable[tuple[str, float]]) -> None:
+    print_table([(f"{weight:+.4f}", printable(name)) for name, weight in weights], "><")

@@ -1,0 +1,114 @@
+"""Commands that keep running: run, demo and broker."""
+
+import gc
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_logit.cli import options as o
+from stream_logit.model.published import Model
+
+_DEMO_SETTINGS = {
+    "kafka.topic": "customers",
+    "name": "churn",
+    "records.label": "churned",
+    "publish.every_seconds": 3,
+    "metrics.window": 1000,
+    "log.every_seconds": 5,
+}
+
+
+def _stop_on_signals() -> threading.Event:
+    """A second signal ends the process at once, which loses nothing."""
+    stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        if stop.is_set():
+            os._exit(0)
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+    return stop
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(0.001)  # a request waits this long for each turn while Python is busy
+    gc.freeze()  # collections then pass over the many objects that imports made
+
+
+def run(
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    servers: o.Servers = None,
+    topic: o.Topic = None,
+    name: o.Name = None,
+    floor: o.Floor = None,
+    warm_start: o.WarmStart = None,
+) -> None:
+    """Learn from a topic, publish the weights, and serve metrics and the dashboard."""
+    stop = _stop_on_signals()
+    settings = o.settings_from(config, assignments, servers, topic, name, floor)
+    start = Model.load(warm_start) if warm_start else None
+    from stream_logit.daemon.service import Daemon
+
+    _tune_interpreter()
+    Daemon(settings, start).run(stop)
+
+
+def demo(
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    duration: Annotated[
+        float | None, typer.Option(min=0, max=1e9, metavar="SECONDS", help="Stop after this long.")
+    ] = None,
+    feed_only: Annotated[
+        bool, typer.Option("--feed-only", help="Only send the stream, to kafka.bootstrap_servers.")
+    ] = False,
+) -> None:
+    """Start a local Kafka, a drifting stream and the daemon."""
+    stop = _stop_on_signals()
+    settings = o.settings_from(config, assignments, defaults=_DEMO_SETTINGS)
+    from stream_logit.local.demo import feed_demo, run_demo
+
+    _tune_interpreter()
+    if feed_only:
+        with o.connect(settings) as cluster:
+            feed_demo(cluster, settings, duration, stop)
+    else:
+        run_demo(settings, duration, stop)
+
+
+def broker(
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1.")] = 9092,
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the topics here. Default: discard them."),
+    ] = None,
+) -> None:
+    """Run one Apache Kafka node on loopback, in the foreground."""
+    o.settings_from(config, assignments)
+    from stream_logit.local.broker import LocalBroker
+
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="stream-logit-")
+        kafka = stack.enter_context(
+            LocalBroker(data_dir or Path(stack.enter_context(scratch)), port)
+        )
+        stop = _stop_on_signals()
+        print(f"Kafka is ready at {kafka.address}", flush=True)
+        while not stop.is_set():
+            if not kafka.running:
+                raise kafka.failure("stopped")
+            time.sleep(0.2)
+        kafka.stop(grace_seconds=8 if data_dir else 0)

@@ -1,0 +1,59 @@
+"""What the threads of one daemon share."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from stream_logit.config import Settings
+from stream_logit.errors import UnavailableError
+from stream_logit.exchange import Exchange
+from stream_logit.kafka.clients import Clients
+from stream_logit.kafka.cluster import Topic
+from stream_logit.kafka.group import Group
+from stream_logit.logs import log
+from stream_logit.model.published import Model
+from stream_logit.monitoring.monitor import Monitor
+
+# Longer than a heartbeat, so that a fenced owner learns whether the shard is still its own.
+_RETRY_SECONDS = 1.5
+
+
+@dataclass
+class Context:
+    settings: Settings
+    clients: Clients
+    monitor: Monitor
+    group: Group
+    fail: Callable[[BaseException], None]
+    warm_start: Model | None = None
+    exchange: Exchange = field(default_factory=Exchange)
+    input_topic: Topic | None = None
+    last_end_offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic id
+
+    def keep_trying(self, name: str, work: Callable[[], None], stop: threading.Event) -> bool:
+        """Repeats `work` while it meets outages. True if it came to its end."""
+        while not stop.is_set():
+            try:
+                work()
+                self.monitor.trouble(name, None)
+                return True
+            except UnavailableError as error:
+                if not stop.is_set():
+                    log.debug("%s: %s", name, error)
+                    self.monitor.trouble(name, str(error))
+                stop.wait(_RETRY_SECONDS)
+        self.monitor.trouble(name, None)
+        return False
+
+    def start_thread(self, name: str, work: Callable[[], object]) -> threading.Thread:
+        """An error in it ends the daemon. It never keeps the process alive."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self.fail(error)
+
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        return thread

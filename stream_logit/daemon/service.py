@@ -1,0 +1,124 @@
+"""The daemon: joins the consumer group, runs the shards it is handed, and stops cleanly."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from stream_logit.config import Settings
+from stream_logit.daemon import continuity, watchers
+from stream_logit.daemon.context import Context
+from stream_logit.daemon.shard import own_shard
+from stream_logit.daemon.warm_up import warm_up
+from stream_logit.kafka.clients import Clients
+from stream_logit.kafka.cluster import Cluster
+from stream_logit.kafka.group import Group
+from stream_logit.kafka.topics import Limits, prepare_topics
+from stream_logit.logs import log
+from stream_logit.model.published import Model
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.view import ShardStatus
+from stream_logit.pipeline import check_warm_start
+from stream_logit.records.reader import binary_decoder
+from stream_logit.web.server import WebServer
+
+_CHECKPOINT_GRACE_SECONDS, _LEAVE_GRACE_SECONDS = 6.0, 1.5
+
+
+class Daemon:
+    """Whatever talks to Kafka can block, so it runs in other threads than the one that stops."""
+
+    def __init__(self, settings: Settings, warm_start: Model | None = None) -> None:
+        self._topic = settings.input_topic
+        binary_decoder(settings.records)
+        if warm_start:
+            check_warm_start(warm_start, settings)
+        self.monitor = Monitor(settings)
+        self._wake, self._leave = threading.Event(), threading.Event()
+        self._failure: BaseException | None = None
+        clients = Clients(settings.kafka)
+        group = Group(clients, settings, self._wake.set)
+        self._context = Context(settings, clients, self.monitor, group, self._fail, warm_start)
+        self._limits: Limits | None = None
+        self._shards: dict[int, tuple[threading.Thread, threading.Event]] = {}
+        self._member: threading.Thread | None = None
+
+    def run(self, stop: threading.Event) -> None:
+        """Returns within ten seconds of `stop` being set."""
+        with WebServer(self.monitor) as web:
+            log.info("Dashboard: %s  Metrics: %smetrics", web.url, web.url)
+            self._context.start_thread("start", self._start)
+            next_tick = time.monotonic()
+            try:
+                while not stop.is_set() and self._failure is None:
+                    self._wake.wait(0.25)
+                    self._wake.clear()
+                    self._match_shards_to_assignment()
+                    if time.monotonic() >= next_tick:
+                        next_tick = max(next_tick + 1, time.monotonic() + 0.5)
+                        self.monitor.tick()
+            finally:
+                self._shut_down()
+        if self._failure:
+            raise self._failure
+        log.info("Stopped.")
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._wake.set()
+
+    def _start(self) -> None:
+        context = self._context
+        if not context.keep_trying("input", self._prepare, self._leave):
+            return
+        self._keep_running("input", partial(watchers.watch_input, context))
+        warm_up(context.settings)
+        self._member = self._keep_running("membership", context.group.stay)
+        self._keep_running("weights", partial(watchers.follow_published, context))
+        if context.settings.model.shards > 1:
+            self._keep_running("peers", partial(watchers.follow_peers, context))
+
+    def _keep_running(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
+        attempts = partial(self._context.keep_trying, name, partial(work, self._leave), self._leave)
+        return self._context.start_thread(name, attempts)
+
+    def _prepare(self) -> None:
+        settings = self._context.settings
+        with Cluster(self._context.clients) as cluster:
+            continuity.check_partitions(settings, cluster.existing_topic(self._topic))
+            self._limits = prepare_topics(cluster, settings)
+        log.info("Learning %s from the topic %s.", settings.model_name, self._topic)
+
+    def _match_shards_to_assignment(self) -> None:
+        group, was_standby = self._context.group, self.monitor.has_joined and not self._shards
+        has_joined, assigned = group.has_joined, group.shards
+        for shard, (thread, stop) in list(self._shards.items()):
+            if shard not in assigned and not stop.is_set():
+                log.info("Shard %d: giving it up.", shard)
+                stop.set()
+            if not thread.is_alive():
+                del self._shards[shard]
+        for shard in assigned - self._shards.keys():
+            assert self._limits
+            stop = threading.Event()
+            self.monitor.set_shard(shard, ShardStatus())
+            work = partial(own_shard, self._context, self._limits, shard, stop)
+            self._shards[shard] = self._context.start_thread(f"shard {shard}", work), stop
+        self.monitor.has_joined = has_joined
+        if has_joined:
+            self.monitor.trouble("membership", None)
+            if not self._shards and not was_standby:
+                log.info("Standing by: every shard has an owner.")
+
+    def _shut_down(self) -> None:
+        """Leaves the group only after the last checkpoints, which the group must vouch for."""
+        deadline = time.monotonic() + _CHECKPOINT_GRACE_SECONDS
+        for _, stop in self._shards.values():
+            stop.set()
+        for shard, (thread, _) in self._shards.items():
+            thread.join(max(0.0, deadline - time.monotonic()))
+            if thread.is_alive():
+                log.warning("Shard %d: no last checkpoint. The next run reads those again.", shard)
+        self._leave.set()
+        if self._member:
+            self._member.join(_LEAVE_GRACE_SECONDS)

@@ -1,0 +1,85 @@
+"""Background readers: the input topic's extent, the published model, and the other shards."""
+
+import threading
+
+from stream_logit.daemon.context import Context
+from stream_logit.errors import StreamLogitError, UnavailableError
+from stream_logit.exchange import Contribution
+from stream_logit.kafka.cluster import LATEST, Cluster
+from stream_logit.kafka.follower import follow_weights
+from stream_logit.kafka.state_log import StateReader
+from stream_logit.kafka.tail import Tail
+from stream_logit.kafka.weights_log import WeightsReader
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.logs import log
+
+_WATCH_SECONDS = 1.0
+
+
+def watch_input(context: Context, stop: threading.Event) -> None:
+    """Its answers are what `kafka_up` and the lag are made from."""
+    monitor, name = context.monitor, context.settings.input_topic
+    try:
+        with Cluster(context.clients) as cluster:
+            while not stop.is_set():
+                context.input_topic = topic = cluster.topic(name)
+                if topic:
+                    ends = cluster.offsets(name, range(topic.partitions), LATEST)
+                    monitor.end_offsets = context.last_end_offsets[topic.id] = ends
+                monitor.kafka_up = True
+                monitor.trouble("input", None if topic else f"The topic {name} was deleted.")
+                stop.wait(_WATCH_SECONDS)
+    except UnavailableError:
+        monitor.kafka_up = False
+        raise
+
+
+def follow_published(context: Context, stop: threading.Event) -> None:
+    """Shard 0's owner has the model already. Every other instance reads it from the topic."""
+    monitor, settings = context.monitor, context.settings
+
+    def owns_first_shard() -> bool:
+        return 0 in context.group.shards
+
+    def take(reader: WeightsReader) -> None:
+        monitor.trouble("weights", None)
+        known = monitor.served.model.version if monitor.served else 0
+        if reader.whole_version > known and (model := reader.model()):
+            monitor.serve(model)
+            if settings.model.shards > 1:
+                context.exchange.served = Snapshot.served(model, settings.model)
+
+    while not stop.is_set():
+        if owns_first_shard() or not context.group.has_joined:
+            monitor.trouble("weights", None)
+            stop.wait(0.5)
+        else:
+            follow_weights(context.clients, settings.weights_topic, stop, take, owns_first_shard)
+
+
+def follow_peers(context: Context, stop: threading.Event) -> None:
+    """Shards exchange weights by reading each other's checkpoints."""
+    settings, shards = context.settings, range(context.settings.model.shards)
+    readers = [StateReader(f"Partition {shard} of {settings.state_topic}") for shard in shards]
+    with Cluster(context.clients) as cluster, Tail(cluster, settings.state_topic, shards) as tail:
+        context.monitor.trouble("peers", None)
+        while not stop.is_set():
+            owned = context.group.shards
+            if len(owned) == len(shards) or not context.group.has_joined:
+                stop.wait(0.5)
+                continue
+            tail.skip(owned)
+            for record in tail.poll(0.5):
+                readers[record.partition].add(record.key, record.value)
+            for shard, reader in enumerate(readers):
+                # What lies before the end may be from before a reset.
+                if reader.is_new and tail.caught_up(shard):
+                    _offer(context, shard, reader)
+
+
+def _offer(context: Context, shard: int, reader: StateReader) -> None:
+    try:
+        if state := reader.state():
+            context.exchange.offer(shard, Contribution.of(state, context.settings.model))
+    except StreamLogitError as error:  # torn by compaction; its owner reports any other cause
+        log.debug("Passing over a checkpoint: %s", error)

@@ -1,0 +1,70 @@
+"""Matches a table's columns with the names that the settings, or a model, expect."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stream_logit.errors import StreamLogitError, quoted
+from stream_logit.logs import log
+from stream_logit.records.features import RecordRules
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """`fields` are those of the model that the rows are for, if there is one."""
+
+    rules: RecordRules
+    needs_label: bool = True
+    fields: frozenset[str] = frozenset()
+    no_header: bool = False
+    decimal_comma: bool = False
+
+    @property
+    def listed(self) -> list[str]:
+        settings = self.rules.settings
+        listed = [settings.weight, *settings.ignore, *settings.categorical, *settings.numeric]
+        return [name for name in (*listed, *settings.text) if name and "*" not in name]
+
+    def marks_header(self, cells: Iterable[str]) -> bool:
+        names = {name.lower() for name in (self.rules.settings.label, *self.fields)}
+        return any(cell.lower() in names for cell in cells)
+
+    def names_for(self, header: Sequence[str], source: str, *, quiet: bool) -> list[str]:
+        """A column whose name is an expected one but for letter case takes that name."""
+        label = self.rules.settings.label
+        expected = [name for name in (*self.fields, *self.listed, label) if name not in header]
+        spelling = {name.lower(): name for name in expected}
+        known = {*self.fields, *self.listed, label}
+        names = [name if name in known else spelling.get(name.lower(), name) for name in header]
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise StreamLogitError(f"{source} has two columns {quoted(name)}. Rename one.")
+        if self.needs_label and not has_column(names, label):
+            raise StreamLogitError(
+                f"{source} has no column {quoted(label)}. Its columns are {listing(names)}. Name "
+                "the one to predict with --set records.label=NAME, or pass --no-header."
+            )
+        absent = [name for name in self.listed if not has_column(names, name)]
+        if absent and self.needs_label and not quiet:
+            log.warning("The settings name %s, but %s has no such column.", listing(absent), source)
+        return names
+
+    def enveloped(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A table's rows are bare, though the same settings may describe a topic of envelopes."""
+        root = self.rules.root
+        for key in reversed(root) if root and root[0] not in row else ():
+            row = {key: row}
+        return row
+
+
+def has_column(names: Sequence[str], path: str) -> bool:
+    return any(f"{path}.".startswith(f"{name}.") or name.startswith(f"{path}.") for name in names)
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """The last name is always shown, since a label often stands there."""
+    shown = [quoted(name, 40) for name in names[: most - 1]]
+    return ", ".join(
+        shown + ["…"] * (len(names) > most) + [quoted(n, 40) for n in names[most - 1 :][-1:]]
+    )

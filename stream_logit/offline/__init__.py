@@ -1,0 +1,1 @@
+"""The same learner and models without a broker: on files, and from Python."""

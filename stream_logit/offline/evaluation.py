@@ -1,0 +1,148 @@
+"""Replays a file through the daemon's own pipeline."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.config import Settings
+from stream_logit.config_sources import as_settings
+from stream_logit.errors import needs_extra
+from stream_logit.files.columns import Expectation
+from stream_logit.files.rows import Row, in_chunks, name_of, read_rows
+from stream_logit.logs import log
+from stream_logit.model.atomic_file import replacing
+from stream_logit.model.published import Model
+from stream_logit.offline.passed_over import PassedOver
+from stream_logit.offline.scorecard import Scorecard
+from stream_logit.pipeline import Pipeline
+from stream_logit.quality.advice import about_flattery, about_labels
+from stream_logit.quality.measures import probabilities
+from stream_logit.quality.window import MODELS
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+
+_USUAL_INTERVAL_RECORDS = 1000
+_MAX_DRIFTS_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`model` is what the daemon would publish at the end, and `live_model` what it holds."""
+
+    records: int
+    rejected: int
+    skipped: int
+    live: dict[str, float]
+    published: dict[str, float]
+    baselines: dict[str, float]
+    loss_by_floor: dict[str, float]
+    drift_events: list[int]
+    warnings: list[str]
+    model: Model = field(repr=False)
+    live_model: Model = field(repr=False)
+    _scorecard: Scorecard = field(repr=False)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Accuracy and loss over the file, beside the baselines."""
+        with needs_extra("plot"):
+            from stream_logit.offline.plots import plot_evaluation
+        plot_evaluation(self._scorecard, self.drift_events, Path(path))
+
+
+def without_broker(settings: Settings) -> Settings:
+    """One shard, JSON, and publishing by record count."""
+    every = settings.publish.every_records or _USUAL_INTERVAL_RECORDS
+    changes = {
+        "records": settings.records.model_copy(update={"format": "json"}),
+        "model": settings.model.model_copy(update={"shards": 1}),
+        "publish": settings.publish.model_copy(update={"every_records": every}),
+    }
+    return settings.model_copy(update=changes)
+
+
+def evaluate(
+    file: str | os.PathLike[str],
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+    warm_start: Model | None = None,
+    no_header: bool = False,
+    decimal_comma: bool = False,
+) -> Evaluation:
+    """Scores each row and then learns it. `predictions` gets `label,live,published` for each."""
+    replay = _Replay(without_broker(as_settings(settings)), name_of(Path(file)), warm_start)
+    expected = Expectation(replay.reader.rules, no_header=no_header, decimal_comma=decimal_comma)
+    with replacing(Path(predictions)) if predictions else nullcontext() as output:
+        if output:
+            output.write(b"label,live,published\n")
+        replay.learn(read_rows(Path(file), expected), output)
+        return replay.conclude()
+
+
+class _Replay:
+    def __init__(self, settings: Settings, source: str, warm_start: Model | None) -> None:
+        self._settings, self._passed_over = settings, PassedOver(source)
+        self.reader, self._pipeline = Reader(settings.records), Pipeline(settings)
+        self._scorecard, self._drifts = Scorecard(settings), list[int]()
+        if warm_start:
+            self._pipeline.start_from(warm_start)
+
+    def learn(self, rows: Iterable[Row], predictions: BinaryIO | None) -> None:
+        for chunk in in_chunks(rows):
+            lines, values = zip(*chunk, strict=True)
+            for outcome in self._pipeline.learn(self.reader.read(Messages.of(values, lines))):
+                for rejection in outcome.rejections:
+                    self._passed_over.add(rejection.offset, rejection.message)
+                for drift in outcome.drifts[: _MAX_DRIFTS_KEPT - len(self._drifts)]:
+                    log.debug("%s", drift)
+                    self._drifts.append(drift.record)
+                if len(outcome.labels):
+                    published = outcome.published
+                    unpublished = np.zeros(len(outcome.labels))
+                    logits = np.array(
+                        [outcome.live, unpublished if published is None else published]
+                    )
+                    self._scorecard.add(outcome.labels, logits, outcome.lanes)
+                    if predictions:
+                        predictions.write(_csv_lines(outcome.labels, logits))
+                if self._pipeline.is_due:
+                    self._pipeline.release()
+
+    def conclude(self) -> Evaluation:
+        pipeline, card = self._pipeline, self._scorecard
+        self._passed_over.conclude(pipeline.learned)
+        measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
+        positives = int(card.blocks[:, 1].sum())
+        advice = [*pipeline.advice(self.reader), about_labels(pipeline.learned, positives)]
+        if pipeline.publisher.version >= 10:  # else the 0.5 before version 1 explains any gap
+            losses = (measures[model]["log_loss"] for model in MODELS)
+            advice.append(about_flattery(next(losses), next(losses), baselines))
+        warnings = [each.message for each in advice if each]
+        for warning in warnings:
+            log.warning("%s", warning)
+        pipeline.offsets = {}
+        return Evaluation(
+            pipeline.learned,
+            pipeline.rejected,
+            pipeline.skipped,
+            measures["live"],
+            measures["published"],
+            baselines,
+            card.loss_by_floor(),
+            self._drifts,
+            warnings,
+            pipeline.publishable().to_model(self._settings, measures),
+            pipeline.live().to_model(self._settings, measures),
+            card,
+        )
+
+
+def _csv_lines(labels: Bytes, logits: Floats) -> bytes:
+    rows = zip(labels.tolist(), *probabilities(logits).tolist(), strict=True)
+    return "".join(f"{label},{live},{published}\n" for label, live, published in rows).encode()

@@ -1,0 +1,129 @@
+"""Fits a whole file, held in memory, with one of the textbook rules."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats
+from stream_logit.config import Settings
+from stream_logit.config_sources import as_settings
+from stream_logit.errors import RecordError, SettingsError, StreamLogitError, needs_extra
+from stream_logit.files.columns import Expectation
+from stream_logit.files.rows import Row, name_of, read_rows
+from stream_logit.learning.textbook import USUAL_PASSES, Rule, steps
+from stream_logit.logs import log
+from stream_logit.model.published import Model, Term
+from stream_logit.offline.passed_over import PassedOver
+from stream_logit.quality.advice import about_features
+from stream_logit.records.features import Feature, RecordRules
+from stream_logit.records.json_codec import decode_json
+from stream_logit.records.names import Names
+
+_MAX_CELLS = 20_000_000
+_TRACE_POINTS, _TRACE_CELLS = 2000, 2_000_000
+
+
+class Table(NamedTuple):
+    """Column 0 of `x` is the constant 1. A missing number is 0."""
+
+    features: list[Feature]
+    x: Floats
+    y: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`accuracy` is on the rows that were fitted."""
+
+    intercept: float
+    weights: dict[str, float]
+    accuracy: float
+    model: Model = field(repr=False)
+    _table: Table = field(repr=False)
+    _trace: dict[int, Floats] = field(repr=False)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """The weights over the steps; for two features, also the points and the boundary."""
+        with needs_extra("plot"):
+            from stream_logit.offline.plots import plot_fit
+        plot_fit(list(self.weights), self._table.x, self._table.y, self._trace, Path(path))
+
+
+def fit(
+    file: str | os.PathLike[str],
+    rule: Rule = "improved",
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    passes: int | None = None,
+    seed: int = 0,
+    no_header: bool = False,
+    decimal_comma: bool = False,
+) -> Fit:
+    if rule not in USUAL_PASSES or (passes is not None and passes < 1) or seed < 0:
+        raise SettingsError("The rule is batch, plain or improved; passes >= 1; and seed >= 0.")
+    chosen, source = as_settings(settings), name_of(Path(file))
+    rules, passes = RecordRules(chosen.records.fields()), passes or USUAL_PASSES[rule]
+    if rules.settings.weight:
+        log.warning("The textbook rules know no record weights, so every row counts once.")
+    expected = Expectation(rules, no_header=no_header, decimal_comma=decimal_comma)
+    features, x, y = table = _load(read_rows(Path(file), expected), rules, source)
+
+    count = passes * (1 if rule == "batch" else len(y))
+    stride = math.ceil(count / min(_TRACE_POINTS, _TRACE_CELLS / x.shape[1]))
+    trace = {0: np.ones(x.shape[1])}
+    with np.errstate(all="ignore"):
+        for step, weights in enumerate(steps(rule, x, y, passes, seed), 1):
+            if step % stride == 0 or step == count:
+                trace[step] = weights
+        logits = x @ trace[count]
+    if not np.isfinite(logits).all():
+        raise StreamLogitError(
+            f"The numbers in {source} are too large for the textbook rules, which take them raw. "
+            "Scale them, or use evaluate."
+        )
+    intercept, *slopes = trace[count].tolist()
+    model = Model(
+        name=chosen.model_name,
+        records=len(y),
+        time=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        settings={"records": rules.settings.model_dump(mode="json")},
+        intercept=intercept,
+    ).with_terms(zip(features, map(Term, slopes), strict=True))
+    named = dict(zip(map(str, features), slopes, strict=True))
+    return Fit(intercept, named, float(np.mean((logits > 0) == y)), model, table, trace)
+
+
+def _load(rows: Iterable[Row], rules: RecordRules, source: str) -> Table:
+    columns: dict[Feature, int] = {}
+    labels, entries, passed_over = [], [], PassedOver(source)
+    for line, payload in rows:
+        try:
+            if (record := rules.unwrap(decode_json(payload))) is None:
+                continue
+            found = rules.read(record)
+            labels.append(rules.label(found.label, record))
+        except RecordError as error:
+            passed_over.add(line, str(error))
+            continue
+        places = [columns.setdefault(feature, len(columns) + 1) for feature in found.features]
+        entries.append((places, np.nan_to_num(list(found.features.values()), nan=1.0)))
+        if len(labels) * (len(columns) + 1) > _MAX_CELLS:
+            raise StreamLogitError(
+                f"fit holds rows × features in memory, up to {_MAX_CELLS:,}, and {source} is past "
+                f"that at line {line:,}. Use evaluate, or list ids in records.ignore."
+            )
+    passed_over.conclude(len(labels))
+    x = np.zeros((len(labels), len(columns) + 1))
+    x[:, 0] = 1
+    for row, (places, values) in zip(x, entries, strict=True):
+        row[places] = values
+    names = Names.of([b"i", *(feature.encode() for feature in columns)])
+    for advice in about_features(names, (x != 0).sum(axis=0, dtype=float), False, rules):
+        log.warning("%s", advice.message)
+    return Table(list(columns), x, np.array(labels, np.float64))

@@ -1,0 +1,111 @@
+"""The daemon's learner, for use from Python."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_logit.compiled.jit import Floats
+from stream_logit.config import Settings
+from stream_logit.config_sources import as_settings
+from stream_logit.errors import RecordError, SettingsError
+from stream_logit.files.columns import Expectation
+from stream_logit.model.published import Model
+from stream_logit.offline.evaluation import without_broker
+from stream_logit.pipeline import Pipeline
+from stream_logit.publisher import sampling_shift
+from stream_logit.quality.measures import probabilities
+from stream_logit.records.batch import Batch, Example
+from stream_logit.records.json_codec import encode_json
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader, Reading
+
+_CHUNK = 2048
+
+
+class OnlineLogit:
+    """`settings` are the daemon's, nested or dotted: `{"model.alpha_floor": 0.01}`."""
+
+    def __init__(
+        self,
+        settings: Settings | Mapping[str, Any] | None = None,
+        *,
+        warm_start: Model | None = None,
+    ) -> None:
+        self.settings = without_broker(as_settings(settings))
+        self._reader, self._pipeline = Reader(self.settings.records), Pipeline(self.settings)
+        if warm_start:
+            self._pipeline.start_from(warm_start)
+
+    @property
+    def records(self) -> int:
+        """How many have been learned."""
+        return self._pipeline.learned
+
+    def learn(self, records: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Floats:
+        """Each record's probability from before it was learned.
+
+        If any record is bad, this raises RecordError and learns none of them.
+        """
+        remaining = iter([records] if isinstance(records, Mapping) else records)
+        readings: list[Reading] = []
+        while chunk := list(islice(remaining, _CHUNK)):
+            first = _CHUNK * len(readings)
+            messages = Messages.of(list(map(encode_json, chunk)), range(first, first + len(chunk)))
+            readings.append(self._reader.read(messages))
+            for offset, reason, message, _ in readings[-1].rejections:
+                raise RecordError(reason, f"record {offset}: {message}")
+        logits = [np.empty(0)]
+        for reading in readings:
+            for outcome in self._pipeline.learn(reading):
+                logits.append(outcome.live)
+                if self._pipeline.is_due:
+                    self._pipeline.release()
+        return probabilities(np.concatenate(logits))
+
+    def learn_arrays(
+        self, x: ArrayLike, y: ArrayLike, *, names: Sequence[str] | None = None
+    ) -> Floats:
+        """Like `learn`, for a row of `x` and a label for each record. Names default to x1, x2, …"""
+        rows, labels = np.asarray(x), np.asarray(y)
+        if rows.ndim != 2 or labels.shape != rows.shape[:1]:
+            raise SettingsError(
+                f"x needs a row for each label, but x is {rows.shape} and y is {labels.shape}."
+            )
+        width, label = rows.shape[1], self.settings.records.label
+        keys = [*(f"x{n + 1}" for n in range(width))] if names is None else list(names)
+        if len({*keys, label}) != width + 1 or len(keys) != width:
+            raise SettingsError(f"names must be {width} different names, and none {label!r}.")
+        enveloped = Expectation(self._reader.rules).enveloped
+        return self.learn(
+            enveloped(dict(zip(keys, row.tolist(), strict=True)) | {label: value})
+            for row, value in zip(rows, labels.tolist(), strict=True)
+        )
+
+    def probability(self, record: Mapping[str, Any]) -> float:
+        """From the live model. The record needs no label, and nothing is learned."""
+        return self.probabilities([record])[0]
+
+    def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
+        rules, examples = self._reader.rules, []
+        for record in records:
+            found = rules.read(rules.to_score(record)).features
+            examples.append(
+                Example(0, 0.0, {name.encode(): value for name, value in found.items()})
+            )
+        logits = self._pipeline.learner.score(Batch.of(examples)).live
+        return list(probabilities(logits + sampling_shift(self.settings)).tolist())
+
+    def model(self) -> Model:
+        """What the daemon would publish now: the mix that stays good once it is frozen."""
+        return self._finished(self._pipeline.publishable().to_model(self.settings, {}))
+
+    def live_model(self) -> Model:
+        """The weights behind `probability`."""
+        return self._finished(self._pipeline.live().to_model(self.settings, {}))
+
+    @staticmethod
+    def _finished(model: Model) -> Model:
+        return model.model_copy(update={"offsets": {}})

@@ -1,0 +1,26 @@
+"""Rows of a file that could not be used: the first few are shown, and all are counted."""
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.logs import log
+
+_SHOWN = 5
+
+
+class PassedOver:
+    def __init__(self, source: str) -> None:
+        self._source, self._shown = source, list[str]()
+        self.count = 0
+
+    def add(self, line: int, message: str) -> None:
+        self.count += 1
+        if len(self._shown) < _SHOWN:
+            self._shown.append(f"{self._source}, line {line}: {message}.")
+
+    def conclude(self, used: int) -> None:
+        if not used:
+            first = self._shown[0] if self._shown else f"{self._source} holds only deletes."
+            raise StreamLogitError(f"No row could be used. {first}")
+        for line in self._shown:
+            log.warning("%s", line)
+        if self.count:
+            log.warning("%s of %s rows were rejected.", f"{self.count:,}", f"{self.count + used:,}")

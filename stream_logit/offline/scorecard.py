@@ -1,0 +1,80 @@
+"""Scores over a whole file, in constant memory."""
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, Floats, Table
+from stream_logit.config import Settings
+from stream_logit.learning.lanes import LANE_NAMES, LANES
+from stream_logit.publisher import sampling_shift
+from stream_logit.quality.measures import entropy, logit_of, losses, ranking, ratio
+from stream_logit.quality.window import MODELS, class_weights
+
+_BIN_BITS = 20
+_MAX_BLOCKS = 160
+# The sums kept for each block of records; those after the first three are by model.
+WEIGHT, POSITIVES, REPEATS = range(3)
+RIGHT, LOSS = slice(3, 5), slice(5, 7)
+
+
+class Scorecard:
+    def __init__(self, settings: Settings) -> None:
+        self._cut, self._shift = logit_of(settings.metrics.threshold), sampling_shift(settings)
+        self._class_weights = class_weights(settings.model.negative_sample_rate)
+        self._bins = np.zeros((len(MODELS), 2, 1 << _BIN_BITS))
+        self._lane_losses, self._lane_weight = np.zeros(LANES), 0.0
+        self._blocks, self._previous = np.zeros((_MAX_BLOCKS, 7)), 2
+        self.block_size, self.records = 16, 0
+
+    def add(self, labels: Bytes, logits: Floats, lanes: Floats | None) -> None:
+        """`logits` has a row for each model."""
+        weights = self._class_weights[labels]
+        for model, row in enumerate(logits):
+            np.add.at(self._bins[model], (labels, _bin_of(row)), weights)
+        if lanes is not None:
+            lane_losses = losses(lanes[:, :LANES] + self._shift, labels[:, None])
+            self._lane_losses += (lane_losses * weights[:, None]).sum(axis=0)
+            self._lane_weight += weights.sum()
+        repeats = labels == np.concatenate([[self._previous], labels[:-1]])
+        right = (logits > self._cut) == labels
+        columns = np.vstack([np.ones(len(labels)), labels, repeats, right, losses(logits, labels)])
+        while self.records + len(labels) > _MAX_BLOCKS * self.block_size:
+            halved = self._blocks[::2] + self._blocks[1::2]
+            self._blocks, self.block_size = np.vstack([halved, 0 * halved]), 2 * self.block_size
+        blocks = (self.records + np.arange(len(labels))) // self.block_size
+        np.add.at(self._blocks, blocks, (columns * weights).T)
+        self.records, self._previous = self.records + len(labels), int(labels[-1])
+
+    @property
+    def blocks(self) -> Floats:
+        return self._blocks[: -(-self.records // self.block_size)]
+
+    def measures(self, model: str) -> dict[str, float]:
+        sums, which = self._blocks.sum(axis=0), MODELS.index(model)
+        bins = self._bins[which]
+        negatives, positives = bins[:, np.union1d(*map(np.flatnonzero, bins))]
+        return {
+            "log_loss": ratio(sums[LOSS][which], sums[WEIGHT]),
+            "accuracy": ratio(sums[RIGHT][which], sums[WEIGHT]),
+            "auc": ranking(negatives, positives)[0],
+        }
+
+    def baselines(self) -> dict[str, float]:
+        sums = self._blocks.sum(axis=0)
+        rate = ratio(sums[POSITIVES], sums[WEIGHT])
+        return {
+            "positive_rate": rate,
+            "majority": max(rate, 1 - rate),
+            "previous_label": ratio(sums[REPEATS], sums[WEIGHT]),
+            "log_loss": entropy(rate),
+        }
+
+    def loss_by_floor(self) -> dict[str, float]:
+        if not self._lane_weight:
+            return {}
+        return dict(zip(LANE_NAMES, (self._lane_losses / self._lane_weight).tolist(), strict=True))
+
+
+def _bin_of(logits: Floats) -> Table:
+    """The leading bits of a float, put in order: logits 0.05% apart fall in different bins."""
+    bits = (np.clip(logits, -1e30, 1e30).astype(np.float32) + np.float32(0)).view(np.uint32)
+    return np.where(bits >> 31, ~bits, bits | 1 << 31) >> (32 - _BIN_BITS)

@@ -1,0 +1,76 @@
+"""Notices when most messages are being rejected, as after a producer changed its schema."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints
+from stream_logit.errors import REJECTION_REASONS
+from stream_logit.records.reader import Reading
+
+SPAN = 1000
+_LEAST_REJECTED = 50
+
+
+class Flood(NamedTuple):
+    reason: str
+    rejected: int
+    of: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rejected:,} of the last {self.of:,} records could not be read, "
+            f"most often for {self.reason}"
+        )
+
+
+def _rejected_positions(reading: Reading) -> Ints:
+    return np.searchsorted(reading.messages.offsets, [each.offset for each in reading.rejections])
+
+
+class FloodWatch:
+    def __init__(self) -> None:
+        self._reasons = np.zeros(0, np.int8)  # 0 for a message that was read
+        self.flood: Flood | None = None
+
+    def observe(self, reading: Reading) -> Flood | None:
+        """The flood that began within these messages, if one did, even if it is over."""
+        new = np.zeros(reading.messages.size, np.int8)
+        if reading.rejections:
+            reasons = [REJECTION_REASONS.index(each.reason) + 1 for each in reading.rejections]
+            new[_rejected_positions(reading)] = reasons
+        recent, before = np.concatenate([self._reasons, new]), self.flood
+        self._reasons = recent[-SPAN:]
+        self.flood = worst = _flood_in(self._reasons)
+        if not worst and reading.rejections and len(recent) > SPAN:
+            counts = np.cumsum(recent != 0)
+            worst = _flood_in(recent[1 + np.argmax(counts[SPAN:] - counts[:-SPAN]) :][:SPAN])
+        return None if before else worst
+
+
+def _flood_in(reasons: np.typing.NDArray[np.int8]) -> Flood | None:
+    rejected = int(np.count_nonzero(reasons))
+    if rejected <= max(_LEAST_REJECTED, len(reasons) / 2):
+        return None
+    return Flood(REJECTION_REASONS[np.bincount(reasons)[1:].argmax()], rejected, len(reasons))
+
+
+def before_flood(reading: Reading) -> tuple[int, Flood | None]:
+    """How many messages are safe to take, and the flood that follows them, if it is one yet.
+
+    A run starts at a rejected message and lasts while the rejected outnumber the others in it.
+    """
+    if not reading.rejections:
+        return reading.messages.size, None
+    rejected = set(_rejected_positions(reading).tolist())
+    start = lead = count = 0
+    for position in range(reading.messages.size):
+        bad = position in rejected
+        lead, count = lead + (1 if bad else -1), count + bad
+        if lead <= 0:
+            start, lead, count = position + 1, 0, 0
+        elif count > SPAN // 2:
+            reasons = Counter(each.reason for each in reading.cut(start, position + 1).rejections)
+            return start, Flood(reasons.most_common(1)[0][0], count, position + 1 - start)
+    return start, None

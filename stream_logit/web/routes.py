@@ -1,0 +1,169 @@
+"""The HTTP routes."""
+
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import anyio
+import pydantic_core
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from stream_logit.config import read_secret
+from stream_logit.errors import RecordError
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.verdict import operating_verdict
+from stream_logit.monitoring.view import Served
+from stream_logit.records.json_codec import decode_json
+from stream_logit.web.metrics import MetricsCollector
+from stream_logit.web.status import page_status
+
+Handler = Callable[[Request], Awaitable[Response]]
+_STATIC = Path(__file__).with_name("static")
+_PAGE_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; frame-ancestors 'self'",
+}
+_SMALL_REQUEST_BYTES = 16 << 10
+
+
+def _json(value: object, status: int = 200, headers: Any = None) -> Response:
+    body = pydantic_core.to_json(value, inf_nan_mode="null")
+    return Response(body, status, headers, "application/json")
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return _json({"error": error.detail}, error.status_code, error.headers)
+
+
+class Routes:
+    def __init__(self, monitor: Monitor) -> None:
+        http = monitor.settings.http
+        self._monitor, self._max_bytes = monitor, http.max_request_bytes
+        self._token = read_secret(http.token, http.token_file)
+        self._registry = CollectorRegistry()
+        self._registry.register(MetricsCollector(monitor))
+        # However many requests come, only these two threads compete with learning.
+        self._scoring, self._reporting = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
+
+    def app(self) -> Starlette:
+        routes = [
+            Route("/", self._page),
+            Route("/healthz", self._healthz),
+            Route("/readyz", self._readyz),
+            Route("/metrics", self._guarded(self._metrics)),
+            Route("/model", self._guarded(self._model)),
+            Route("/predict", self._guarded(self._predict), methods=["POST"]),
+            Route("/static/status.json", self._guarded(self._status)),
+            Route("/static/plotly.min.js", self._plotly),
+            Mount("/static", StaticFiles(directory=_STATIC)),
+        ]
+        return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+
+    def _guarded(self, handler: Handler) -> Handler:
+        async def guarded(request: Request) -> Response:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if self._token is not None:
+                matches = secrets.compare_digest(given.encode("latin-1"), self._token.encode())
+                if not (matches and scheme.lower() == "bearer"):
+                    wanted = "Send http.token in the header 'Authorization: Bearer <token>'."
+                    raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+            return await handler(request)
+
+        return guarded
+
+    async def _report(self, make: Callable[[], Response]) -> Response:
+        return await anyio.to_thread.run_sync(make, limiter=self._reporting)
+
+    async def _page(self, request: Request) -> Response:
+        return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
+
+    async def _plotly(self, request: Request) -> Response:
+        package = find_spec("plotly")  # importing it would take a second
+        assert package and package.origin
+        script = Path(package.origin).with_name("package_data") / "plotly.min.js"
+        return FileResponse(script, headers={"Cache-Control": "max-age=86400"})
+
+    async def _healthz(self, request: Request) -> Response:
+        turning = self._monitor.is_turning()
+        return _json({"healthy": turning}, 200 if turning else 503)
+
+    async def _readyz(self, request: Request) -> Response:
+        def answer() -> Response:
+            state, _, ready, headline, detail = operating_verdict(self._monitor.view())
+            body = {"ready": ready, "state": state, "message": f"{headline}. {detail}".strip()}
+            return _json(body, 200 if ready else 503)
+
+        return await self._report(answer)
+
+    async def _metrics(self, request: Request) -> Response:
+        kind = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return await self._report(lambda: Response(generate_latest(self._registry), headers=kind))
+
+    async def _status(self, request: Request) -> Response:
+        try:
+            since = float(request.query_params.get("since", 0))
+        except ValueError:
+            raise HTTPException(400, "since must be a time in seconds.") from None
+        return await self._report(lambda: _json(page_status(self._monitor, since)))
+
+    def _served(self) -> Served:
+        if self._monitor.served is None:
+            raise HTTPException(503, "No model has been published yet.", {"Retry-After": "5"})
+        return self._monitor.served
+
+    async def _model(self, request: Request) -> Response:
+        served = self._served()
+        model = served.model
+        identity = hashlib.sha256(f"{model.name} {model.time}".encode()).hexdigest()[:8]
+        headers = {"ETag": f'"{model.version}-{identity}"', "Cache-Control": "no-cache"}
+        known = request.headers.get("if-none-match", "")
+        if headers["ETag"] in known or known == "*":
+            return Response(status_code=304, headers=headers)
+        return await self._report(lambda: Response(served.json, 200, headers, "application/json"))
+
+    async def _predict(self, request: Request) -> Response:
+        body = await self._body(request)
+        if len(body) <= _SMALL_REQUEST_BYTES:
+            return self._score(body)
+        return await anyio.to_thread.run_sync(self._score, body, limiter=self._scoring)
+
+    async def _body(self, request: Request) -> bytes:
+        body, stated = bytearray(), int(request.headers.get("content-length", 0))
+        too_large = HTTPException(
+            413, f"The request is over {self._max_bytes:,} bytes (http.max_request_bytes)."
+        )
+        if stated > self._max_bytes:
+            raise too_large
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > self._max_bytes:
+                    raise too_large
+        except ClientDisconnect:
+            raise HTTPException(400, "The request was cut short.") from None
+        return bytes(body)
+
+    def _score(self, body: bytes) -> Response:
+        model, place = self._served().model, ""
+        try:
+            document = decode_json(body, self._max_bytes)
+            if not isinstance(document, list):
+                return _json({"probability": model.probability(document), "version": model.version})
+            chances = []
+            for position, record in enumerate(document):
+                place = f"item {position}: "
+                chances.append(model.probability(record))
+            return _json({"probabilities": chances, "version": model.version})
+        except RecordError as error:
+            return _json({"error": f"{place}{error}", "reason": error.reason}, 400)

@@ -1,0 +1,112 @@
+// The charts. No text from a record ever reaches Plotly, which would read it as markup.
+
+const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const MOST_POINTS = 450;
+
+function draw(id, traces, { x = {}, y = {}, empty, ...extra }) {
+  const element = document.getElementById(id);
+  const filled = traces.some((trace) => !trace.meta && trace.y.some((value) => value != null));
+  if (!filled) {
+    element.dataset.empty = empty;
+    return;
+  }
+  delete element.dataset.empty;
+  const axis = { gridcolor: color("line"), zeroline: false, fixedrange: true, automargin: true };
+  const layout = {
+    margin: { l: 8, r: 8, t: 34, b: 8 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    font: { family: "Inter, system-ui, sans-serif", size: 11, color: color("quiet") },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    showlegend: true,
+    hovermode: "x unified",
+    hoverlabel: { bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") } },
+    xaxis: { ...axis, showgrid: false, ...x },
+    yaxis: { ...axis, ...y },
+    ...extra,
+  };
+  Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
+}
+
+export function drawHistory(points, drifts) {
+  const stride = Math.ceil(points.length / MOST_POINTS);
+  const shown = points.filter((point, at) => at >= points.length - 1 || point.serial % stride === 0);
+  const times = shown.map((point) => new Date(point.time * 1000));
+  const line = (key, name, hue, style = {}, more = {}) => ({
+    x: times,
+    y: shown.map((point) => point[key]),
+    name,
+    mode: "lines",
+    line: { color: color(hue), width: 1.5, ...style },
+    ...more,
+  });
+  const marked = drifts.filter((drift) => drift.time >= points[0]?.time).slice(-40);
+  const shapes = marked.map(({ time }, at) => ({
+    type: "line",
+    x0: new Date(time * 1000),
+    x1: new Date(time * 1000),
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    name: "Drift",
+    showlegend: at === 0,
+    line: { color: color("drift"), width: 1.5, dash: "dot" },
+  }));
+  const span = points.length ? points.at(-1).time - points[0].time : 0;
+  const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%H:%M:%S" };
+  const empty = "No records yet";
+
+  draw("accuracy-chart", [
+    line("published_accuracy", "Published", "published", { width: 2.5 }, { zorder: 2 }),
+    line("live_accuracy", "Live", "live"),
+    line("baseline_majority", "Commoner label", "baseline", { dash: "dash" }),
+    line("baseline_previous_label", "Previous label", "baseline", { width: 1 }, { opacity: 0.6 }),
+  ], { x, y: { tickformat: ".0%", hoverformat: ".1%" }, shapes, empty });
+  draw("loss-chart", [
+    line("published_log_loss", "Published", "published", { width: 2.5 }, { zorder: 2 }),
+    line("live_log_loss", "Live", "live"),
+    line("baseline_log_loss", "Base rate", "baseline", { dash: "dash" }),
+  ], { x, y: { rangemode: "tozero", hoverformat: ".3f" }, shapes, empty });
+  draw("step-chart", [
+    line("floor", "Floor in effect", "live", { shape: "hv", width: 2.5 }),
+    line("alpha", "Alpha", "baseline", { shape: "hv", width: 1 }),
+  ], { x: { ...x, nticks: 4 }, y: { type: "log", dtick: 1, tickformat: "~g", hoverformat: ".3~g" }, shapes, empty: "Not learning here" });
+
+  const mostLag = Math.max(10, ...shown.map((point) => point.lag ?? 0));
+  const faint = `${color("published")}22`;
+  draw("flow-chart", [
+    line("rate", "Records a second", "published", {}, { fill: "tozeroy", fillcolor: faint }),
+    line("lag", "Lag, right axis", "drift", {}, { yaxis: "y2" }),
+  ], {
+    x: { ...x, nticks: 4 },
+    y: { rangemode: "nonnegative", hoverformat: ",.0f" },
+    yaxis2: { overlaying: "y", side: "right", range: [0, 1.1 * mostLag], showgrid: false, zeroline: false, fixedrange: true, automargin: true, tickmode: "auto", hoverformat: ",.0f" },
+    empty,
+  });
+}
+
+export function drawLanes(lanes, floor) {
+  const floors = lanes.filter((lane) => /^\d/.test(lane.name));
+  const others = lanes.filter((lane) => !floors.includes(lane));
+  const bars = (key, name, hue) => ({
+    type: "bar",
+    name,
+    x: lanes.length ? [...floors.map((lane) => lane.name), "per feature"] : [],
+    y: lanes.length ? [...floors.map((lane) => lane[key]), others.reduce((sum, lane) => sum + lane[key], 0)] : [],
+    marker: { color: color(hue), cornerradius: 3 },
+  });
+  draw("lanes-chart", [bars("published_share", "Published", "published"), bars("live_share", "Live", "live")], {
+    x: { type: "category", tickangle: -35 },
+    y: { range: [0, 1], tickformat: ".0%" },
+    empty: floor == null ? "Not learning here" : `The floor is fixed at ${floor}`,
+  });
+}
+
+export function drawCalibration(bins) {
+  const top = Math.min(1, 1.1 * Math.max(0.001, ...bins.flatMap((bin) => bin.slice(0, 2))));
+  const axis = (text) => ({ title: { text, standoff: 6 }, range: [-0.03 * top, 1.03 * top], tickformat: "~%", hoverformat: ".1%" });
+  draw("calibration-chart", [
+    { x: bins.map((bin) => bin[0]), y: bins.map((bin) => bin[1]), name: "Tenths of the records", mode: "lines+markers", line: { color: color("published"), width: 2 } },
+    { x: [0, top], y: [0, top], name: "Perfect", meta: "guide", mode: "lines", hoverinfo: "skip", line: { color: color("baseline"), width: 1, dash: "dash" } },
+  ], { x: axis("predicted"), y: axis("actually positive"), hovermode: "closest", empty: "No published model has been judged yet" });
+}
