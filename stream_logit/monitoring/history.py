@@ -19,8 +19,8 @@ class History:
             "time": view.time,
             "learned": view.totals.records["learned"],
             "lag": sum(view.lag.values()) if view.lag else math.nan,
-            "alpha": view.first_shard.alpha,
-            "floor": view.first_shard.floor,
+            "alpha": view.first_shard.alpha if view.quality.records else math.nan,
+            "floor": view.first_shard.floor if view.quality.records else math.nan,
         }
         for name in ("majority", "previous_label", "log_loss"):
             point[f"baseline_{name}"] = view.quality.baselines[name]

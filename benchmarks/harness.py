@@ -1,0 +1,127 @@
+"""What the benchmarks share: a broker, loaded topics, and a watch on a contender's processes."""
+
+import argparse
+import itertools
+import json
+import platform
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from stream_logit.local.broker import LocalBroker
+from tests.support import streams
+from tests.support.kafka import Kafka
+from tests.support.processes import Running
+
+_POOL = 200_000
+
+
+class Run(NamedTuple):
+    records: int
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    start_seconds: float
+
+
+class Usage:
+    """Of a process and all its children."""
+
+    def __init__(self, pid):
+        self._root, self._cpu, self.megabytes = psutil.Process(pid), {}, 0.0
+
+    def cpu_seconds(self):
+        resident = 0
+        with suppress(psutil.Error, StopIteration):
+            for process in [self._root, *self._root.children(recursive=True)]:
+                times = process.cpu_times()
+                self._cpu[process.pid] = times.user + times.system
+                status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+                resident += next(int(line.split()[1]) for line in status if "VmHWM" in line)
+        self.megabytes = max(self.megabytes, resident * 1024 / 1e6)
+        return sum(self._cpu.values())
+
+
+def parser(description):
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--bootstrap-servers", help="a running Kafka; default: start one")
+    made.add_argument("--repeats", type=int, default=3)
+    return made
+
+
+@contextmanager
+def kafka_for(arguments):
+    cpu = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line]
+    print(f"{len(cpu)} cores of {cpu[0].split(': ')[1]}, Python {platform.python_version()}\n")
+    if arguments.bootstrap_servers:
+        yield Kafka(arguments.bootstrap_servers)
+        return
+    with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder)) as broker:
+        yield Kafka(broker.address)
+
+
+def payloads(kind):
+    """A pool that is sent over and over. The label is named as Vowpal Wabbit needs it."""
+    records = streams.steady(_POOL) if kind == "dense" else streams.clicks(_POOL)
+    return [{"_label": 2 * record.pop("label") - 1} | record for record in records]
+
+
+def compact(record):
+    return json.dumps(record, separators=(",", ":")).encode()
+
+
+def loaded(kafka, topic, count, make_pool, partitions=1, **producer_options):
+    """Keeps a topic of that name from an earlier run."""
+    if not kafka.partitions(topic):
+        kafka.create(topic, partitions)
+        options = {"linger_ms": 50, "batch_size": 256_000} | producer_options
+        values = itertools.islice(itertools.cycle(make_pool()), count)
+        kafka.send(topic, values, lambda position: position % partitions, **options)
+    return topic
+
+
+def daemon_on(kafka, topic, settings=None):
+    basics = {"kafka.bootstrap_servers": kafka.address, "kafka.topic": topic}
+    basics |= {"name": f"bench{time.time_ns()}", "records.label": "_label"}
+    return Running(basics | (settings or {}))
+
+
+def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
+    """From its first record until it has stopped, so with its last checkpoint.
+
+    Its metrics are read five times a second, and more often near the end.
+    """
+    launched = time.monotonic()
+    with daemon_on(kafka, topic, settings) as daemon:
+        usage = Usage(daemon.process.pid)
+        daemon.until_logged("starting a new model")
+        started, cpu_before = time.monotonic(), usage.cpu_seconds()
+        with meanwhile(daemon) if meanwhile else suppress():
+            while (done := daemon.metric("records_total")) < count:
+                elapsed = time.monotonic() - started
+                time.sleep(min(0.2, max(0.02, (count - done) * elapsed / max(done, 1) / 2)))
+            seconds = time.monotonic() - started
+        assert daemon.metric("records_total", outcome="learned") == count, daemon.log
+        daemon.process.terminate()
+        while psutil.Process(daemon.process.pid).status() != psutil.STATUS_ZOMBIE:
+            usage.cpu_seconds()
+            time.sleep(0.02)
+        cpu = usage.cpu_seconds() - cpu_before
+        assert daemon.exit_code() == 0
+    return Run(count, seconds, cpu, usage.megabytes, started - launched)
+
+
+def spread(values, layout=",.0f"):
+    """The median, then the least and the most."""
+    values = sorted(values)
+    return f"{statistics.median(values):{layout}} ({values[0]:{layout}}–{values[-1]:{layout}})"
+
+
+def table(header, rows):
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

@@ -1,0 +1,1 @@
+"""Real services and independent oracles, for tests and benchmarks."""
