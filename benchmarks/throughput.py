@@ -20,7 +20,9 @@ from benchmarks.harness import Run, Usage, compact, loaded, run_daemon, spread
 PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
 VW, RIVER = "kcat into Vowpal Wabbit", "confluent-kafka with River"
 RIVER_SHARE = 10  # it reads a tenth of the topic, or a run would take minutes
-KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "fetch.queue.backoff.ms=5", "check.crcs=true")
+# With a full queue, librdkafka stops fetching for a second.
+KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "queued.min.messages=1000000")
+KCAT_OPTIONS += ("queued.max.messages.kbytes=131072",)
 pool_of = cache(harness.payloads)
 
 
@@ -82,9 +84,8 @@ def contenders(kafka, kind, count, folder):
     return {
         "stream-logit, floor 0.01": daemon("json", {"model.alpha_floor": 0.01}),
         "stream-logit, auto": daemon("json"),
-        VW: partial(vowpal_wabbit, "--onethread"),
-        f"{VW}, two threads": vowpal_wabbit,
-        f"{VW}, plain SGD": partial(vowpal_wabbit, "--onethread", "--sgd"),
+        VW: vowpal_wabbit,
+        f"{VW}, plain SGD": partial(vowpal_wabbit, "--sgd"),
         RIVER: river,
         "kcat to nowhere": lambda: run_peers(count, None, kcat()),
         "auto, zstd": daemon("zstd", compression_type="zstd"),

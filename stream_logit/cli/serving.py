@@ -16,6 +16,7 @@ import typer
 from stream_logit.cli import options as o
 from stream_logit.model.published import Model
 
+_LARGEST_REUSED_BYTES = 30 << 20
 _DEMO_SETTINGS = {
     "kafka.topic": "customers",
     "name": "churn",
@@ -43,6 +44,8 @@ def _stop_on_signals() -> threading.Event:
 def _tune_interpreter() -> None:
     sys.setswitchinterval(0.001)  # a request waits this long for each turn while Python is busy
     gc.freeze()  # collections then pass over the many objects that imports made
+    # Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in anew.
+    bytes(_LARGEST_REUSED_BYTES)
 
 
 def run(

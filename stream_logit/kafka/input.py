@@ -14,8 +14,8 @@ from stream_logit.kafka.wire import split_batches
 from stream_logit.records.messages import Messages
 
 _FETCH_BYTES = 4 << 20
-# A piece and the arrays made from it stay within the processor's cache.
-_PIECE_BYTES, _PIECE_MESSAGES = 512 << 10, 4096
+# Python's share of a piece is fixed, and a larger one would leave the processor's cache.
+_PIECE_BYTES, _PIECE_MESSAGES = 1 << 20, 8192
 
 
 class OffsetGoneError(UnavailableError):
@@ -31,6 +31,7 @@ class Input:
             max_poll_records=1 << 30,
         )
         seams.hand_over_whole_batches(self._consumer)
+        seams.receive_in_large_pieces(self._consumer)
         self.positions: dict[int, int] = {}
 
     def __enter__(self) -> Self:

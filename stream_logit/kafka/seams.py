@@ -1,12 +1,18 @@
 """Everything that reaches into kafka-python's private parts. pyproject.toml pins its version."""
 
 import logging
-from collections.abc import Iterator
+import socket
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol import parser
+from kafka.protocol.frame import KafkaBytes
 from kafka.record.default_records import DefaultRecordBatch
+
+_RECEIVE_BYTES = 1 << 20
 
 
 class _SafeRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -72,6 +78,47 @@ def hand_over_whole_batches(consumer: Any) -> None:
     Messages in the formats from before Kafka 0.11 stay ordinary records.
     """
     consumer._fetcher.PartitionRecords = _BatchRecords
+
+
+def receive_in_large_pieces(consumer: Any) -> None:
+    """The library reads 4 KiB at a time, and copies a reply twice on its way in and out."""
+    manager = consumer._manager
+    build = manager._build_transport
+
+    async def build_transport(*arguments: Any, **options: Any) -> Any:
+        transport = await build(*arguments, **options)
+        transport._sock_recv = partial(_receive, transport, transport._sock_recv)
+        return transport
+
+    manager._build_transport = build_transport
+    for connection in manager._conns.values():
+        if transport := connection.transport:
+            transport._sock_recv = partial(_receive, transport, transport._sock_recv)
+    parser.KafkaBytes = _Frame
+
+
+def _receive(transport: Any, usual: Callable[[], Any]) -> Any:
+    """TLS, the end of the connection and every failure are left to the library."""
+    if type(transport._sock) is socket.socket:
+        try:
+            if data := transport._sock.recv(_RECEIVE_BYTES):
+                return data, None
+        except OSError:
+            pass
+    return usual()
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    _idx: int
+
+    def read(self, nbytes: int | None = None) -> bytes:
+        start = self._idx
+        self._idx = len(self) if nbytes is None else min(start + nbytes, len(self))
+        return bytes(memoryview(self)[start : self._idx])
+
+    def write(self, data: bytes) -> None:
+        start, self._idx = self._idx, self._idx + len(data)
+        memoryview(self)[start : self._idx] = data
 
 
 class Connecting(logging.Handler):

@@ -3,8 +3,11 @@
 import numpy as np
 
 from stream_logit.compiled.jit import Keys, Slots, inline, kernel
+from stream_logit.compiled.simd import prefetch
 
 _ONE = np.uint64(1)
+_LOOK_AHEAD = 24
+CACHED_FEATURES = 8192  # fewer stay in the processor's cache anyway
 
 
 def build_index(keys: Keys, capacity: int = 0) -> Slots:
@@ -30,6 +33,14 @@ def place_of(index: Slots, keys: Keys, key: np.uint64) -> np.uint64:
 
 
 @inline
+def look_ahead(index: Slots, keys: Keys, wanted: Keys, entry: int) -> None:
+    """Asks for what a later `place_of` will read: first the place, and nearer the time its key."""
+    mask, last = np.uint64(len(index) - 1), len(wanted) - 1
+    prefetch(index, np.int64(wanted[min(entry + 2 * _LOOK_AHEAD, last)] & mask))
+    prefetch(keys, np.int64(index[wanted[min(entry + _LOOK_AHEAD, last)] & mask]))
+
+
+@inline
 def remove(index: Slots, keys: Keys, key: np.uint64) -> None:
     """Moves later entries back over the gap, so that probes never meet a dead one."""
     mask = np.uint64(len(index) - 1)
@@ -51,4 +62,6 @@ def _fill(index: Slots, keys: Keys) -> None:
 @kernel
 def _find_all(index: Slots, keys: Keys, wanted: Keys, slots: Slots) -> None:
     for entry in range(len(wanted)):
+        if len(keys) > CACHED_FEATURES:
+            look_ahead(index, keys, wanted, entry)
         slots[entry] = index[place_of(index, keys, wanted[entry])]

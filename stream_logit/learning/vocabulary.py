@@ -6,7 +6,14 @@ import numpy as np
 
 from stream_logit.compiled.jit import Flags, Floats, Ints, Keys, Slots, inline, kernel
 from stream_logit.compiled.words import SLACK, copy_bytes
-from stream_logit.learning.index import build_index, find_slots, place_of, remove
+from stream_logit.learning.index import (
+    CACHED_FEATURES,
+    build_index,
+    find_slots,
+    look_ahead,
+    place_of,
+    remove,
+)
 from stream_logit.records.batch import Batch
 from stream_logit.records.features import MAX_NAME_BYTES
 from stream_logit.records.names import Names
@@ -99,6 +106,8 @@ def _admit(tables: _Tables, batch: Batch, first: int, slots: Slots, fresh: Flags
         learned = batch.weights[record] > 0
         tables.uses[0] += learned
         for entry in range(np.uint64(start), np.uint64(stop)):
+            if tables.counters[_SIZE] > CACHED_FEATURES:
+                look_ahead(tables.places, tables.keys, batch.keys, np.int64(entry))  # type: ignore[arg-type]
             slot = tables.places[place_of(tables.places, tables.keys, batch.keys[entry])]
             if learned:
                 if slot == 0:

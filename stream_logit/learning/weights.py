@@ -11,6 +11,7 @@ from stream_logit.learning.lanes import FLOORS, LANES, STEADY_LANE, learn_lanes,
 from stream_logit.learning.mixing import LiveMix
 from stream_logit.learning.scaler import Scaled
 from stream_logit.learning.step import Schedule, learn_one_floor
+from stream_logit.records.features import MAX_FEATURES
 
 
 class Scores(NamedTuple):
@@ -70,7 +71,7 @@ class Lanes:
 
     def learn(self, batch: Scaled, j: int, i: int) -> Scores:
         logits = np.empty((len(batch.labels), WIDTH))
-        alphas = np.empty((np.diff(batch.bounds).max(initial=0), WIDTH))
+        alphas = np.empty((min(len(batch.slots), MAX_FEATURES), WIDTH))
         learn_lanes(self.rows, batch, _schedule(self._settings, 1.0, j, i), alphas, logits)
         # On a later pass the lanes have seen the labels, so their losses say nothing.
         weights = batch.weights if j == 0 else np.zeros(len(logits))

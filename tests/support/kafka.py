@@ -20,7 +20,9 @@ class Kafka:
     def create(self, name=None, partitions=1, replicas=1, **settings):
         name = name or f"t{uuid.uuid4().hex[:10]}"
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
-        self.admin.create_topics([NewTopic(name, partitions, replicas, config=config)])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, replicas, config=config)])[
+            name
+        ].result()
         wait_for(lambda: self.partitions(name) == partitions)
         return name
 
@@ -36,7 +38,9 @@ class Kafka:
         options = {key.replace("_", "."): value for key, value in options.items()}
         return Producer(self.options | {"enable.idempotence": True} | options)
 
-    def send(self, topic, records, partition=lambda position: 0, key=lambda position: None, **options):
+    def send(
+        self, topic, records, partition=lambda position: 0, key=lambda position: None, **options
+    ):
         producer, failures = self.producer(**options), []
 
         def note(error, _):
@@ -54,7 +58,11 @@ class Kafka:
         return topic
 
     def consumer(self, group="reader", **options):
-        reading = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 20}
+        reading = {
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 20,
+        }
         return Consumer(self.options | {"group.id": group} | reading | options)
 
     def read(self, topic, partition=0):

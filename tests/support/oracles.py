@@ -12,7 +12,9 @@ def probability(model, record):
     for name, value in record.items():
         if name in model["numeric"] and value is not None:
             term = model["numeric"][name]
-            logit += term["weight"] * max(-clip, min(clip, (value - term["center"]) / term["scale"]))
+            logit += term["weight"] * max(
+                -clip, min(clip, (value - term["center"]) / term["scale"])
+            )
         logit += model["categorical"].get(name, {}).get(value, 0)
         for word in set(re.findall(r"\w+", str(value).lower())):
             logit += model["text"].get(name, {}).get(word, 0)
