@@ -16,7 +16,7 @@ import psutil
 from stream_logit.local.broker import LocalBroker
 from tests.support import streams
 from tests.support.kafka import Kafka
-from tests.support.processes import Running
+from tests.support.processes import COMMAND, Running
 
 _POOL = 200_000
 
@@ -88,7 +88,7 @@ def loaded(kafka, topic, count, make_pool, partitions=1, **producer_options):
 def daemon_on(kafka, topic, settings=None):
     basics = {"kafka.bootstrap_servers": kafka.address, "kafka.topic": topic}
     basics |= {"name": f"bench{time.time_ns()}", "records.label": "_label"}
-    return Running(basics | (settings or {}))
+    return Running(basics | (settings or {}), command=(*COMMAND, "run"))
 
 
 def run_daemon(kafka, topic, count, settings=None, meanwhile=None):

@@ -23,7 +23,8 @@ def read_delimited(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each row, with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
-    lines = _lines(io.TextIOWrapper(stream, "utf-8-sig", newline=""), source)
+    text = io.TextIOWrapper(stream, "utf-8-sig", newline="")  # once let go, it closes the stream
+    lines = _lines(text, source)
     sample = list(islice(lines, _SAMPLE_LINES))
     delimiter = max(_DELIMITERS, key=lambda each: _fitness(sample, each, expected))
     header, first_line = _find_header(_sample_rows(sample, delimiter), expected)

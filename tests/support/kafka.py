@@ -5,7 +5,13 @@ import time
 import uuid
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
 
 from tests.support.streams import as_bytes
 from tests.support.waiting import wait_for
@@ -25,6 +31,21 @@ class Kafka:
         ].result()
         wait_for(lambda: self.partitions(name) == partitions)
         return name
+
+    def configure(self, name, **settings):
+        config = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in config.items()
+        ]
+        resource = ConfigResource("topic", name, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+        def applied():
+            found = self.admin.describe_configs([resource])[resource].result()
+            return all(found[key].value == value for key, value in config.items())
+
+        wait_for(applied)
 
     def delete(self, name):
         self.admin.delete_topics([name])[name].result()

@@ -12,6 +12,7 @@ from pathlib import Path
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forking import Forked
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -32,15 +33,17 @@ def flags(settings):
 
 
 class Running:
-    def __init__(self, settings, *arguments, command=(*COMMAND, "run"), env=None, cwd=ROOT):
+    """`run`, forked; or any `command`, started from nothing."""
+
+    def __init__(self, settings, *arguments, command=None, env=None, cwd=ROOT, prepare=None):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*command, *flags({"http.address": "127.0.0.1:0"} | settings), *map(str, arguments)],
-            stdout=self._log,
-            stderr=self._log,
-            env=os.environ | (env or {}),
-            cwd=cwd,
-        )
+        arguments = [*flags({"http.address": "127.0.0.1:0"} | settings), *map(str, arguments)]
+        if command:
+            output = {"stdout": self._log, "stderr": self._log}
+            env = os.environ | (env or {})
+            self.process = subprocess.Popen([*command, *arguments], env=env, cwd=cwd, **output)
+        else:
+            self.process = Forked(["run", *arguments], self._log.name, env or {}, prepare)
         self._url, self.http = None, requests.Session()
         self.http.trust_env = False
 

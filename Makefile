@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+# A folder of public streams, for the tests and benchmarks that need them.
+WITH_DATA := $(if $(DATA),--data=$(DATA))
+SEED ?= 0
+
+.PHONY: demo test lint faults fuzz bench bench-quality pins
+
+demo: .venv/has-all
+	$(BIN)/stream-logit demo $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest -q -n 3 $(WITH_DATA) $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+faults: .venv/has-dev
+	$(BIN)/python -m pytest -q -s tests/with_kafka/test_fault_run.py --faults 100 --seed $(SEED)
+
+fuzz: .venv/has-dev
+	$(BIN)/python -m pytest -q -n 2 tests/test_scanner.py --fuzz 5000000 --seed $(SEED)
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+bench-quality: .venv/has-bench
+	$(BIN)/python -m benchmarks.quality $(WITH_DATA) $(ARGS)
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --no-header --quiet -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[$*]'
+	@touch $@

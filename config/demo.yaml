@@ -1,0 +1,10 @@
+# For the demo stream, in docker-compose.yml.
+name: churn
+kafka:
+  topic: customers
+records:
+  label: churned
+publish:
+  every_seconds: 3
+metrics:
+  window: 1000

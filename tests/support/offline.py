@@ -1,0 +1,51 @@
+"""The reader and the pipeline, driven directly."""
+
+import numpy as np
+
+from stream_logit import OnlineLogit
+from stream_logit.config import RecordSettings
+from stream_logit.records.features import Feature
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from tests.support.oracles import labels_of, log_loss, weights_of
+from tests.support.streams import encoded
+
+
+def read(records, **settings):
+    return Reader(RecordSettings(**settings)).read(Messages.of(encoded(records)))
+
+
+def features_of(record, **settings):
+    """By name; a category or a word has the value None."""
+    reading = read([record], **settings)
+    assert reading.batch.size == 1, reading.rejections
+    names, values = reading.batch.names.each(), reading.batch.values.tolist()
+    return {
+        str(Feature.decode(name)): None if np.isnan(value) else value
+        for name, value in zip(names, values, strict=True)
+    }
+
+
+def rejection_of(record, **settings):
+    reading = read([record], **settings)
+    assert reading.batch.size == 0
+    return reading.rejections[0]
+
+
+def learned(records, settings=None, **options):
+    learner = OnlineLogit(settings, **options)
+    learner.learn(records)
+    return learner
+
+
+def unbroken_weights(records, settings=None):
+    return weights_of(learned(records, settings).live_model())
+
+
+def live_loss(records, settings=None, part=slice(None), **options):
+    chances = OnlineLogit(settings, **options).learn(records)
+    return log_loss(labels_of(records)[part], chances[part])
+
+
+def loss_on(model, records):
+    return log_loss(labels_of(records), np.array(model.probabilities(records)))

@@ -1,0 +1,107 @@
+"""What is in config/, checked by the programs that read it."""
+
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from stream_logit import load_settings
+from tests.support.processes import ROOT
+from tests.support.services import program
+
+CONFIG = ROOT / "config"
+RULES = {
+    rule["alert"].removeprefix("StreamLogit"): rule
+    for rule in yaml.safe_load((CONFIG / "alerts.yml").read_text())["groups"][0]["rules"]
+}
+HEALTHY = {
+    'log_loss{model="published"}': "0.3x40",
+    "baseline_log_loss{}": "0.6x40",
+    'records_total{outcome="learned"}': "0+6000x40",
+    'records_total{outcome="rejected"}': "0+60x40",
+    "published_timestamp_seconds{}": "0+60x40",
+    'consumer_lag_records{partition="0"}': "900000-1000x40",
+    "kafka_up{}": "1x40",
+    "ready{}": "1x40",
+    "standby{}": "0x40",
+    "up": "1x40",
+}
+STANDBY = {
+    'log_loss{model="published"}': "9x40",
+    "baseline_log_loss{}": "NaN " * 41,
+    "standby{}": "1x40",
+}
+TROUBLES = [
+    (None, {}),
+    (
+        None,
+        {
+            'records_total{outcome="learned"}': "5x40",
+            'records_total{outcome="rejected"}': "5x40",
+            "published_timestamp_seconds{}": "0x40",
+        },
+    ),
+    ("WorseThanBaseline", {'log_loss{model="published"}': "0.7x40"}),
+    ("ModelStale", {"published_timestamp_seconds{}": "0x40"}),
+    ("ModelStale", {"published_timestamp_seconds{}": "NaN " * 41}),
+    ("LagGrowing", {'consumer_lag_records{partition="0"}': "0+5000x40"}),
+    ("RejectionsHigh", {'records_total{outcome="rejected"}': "0+600x40"}),
+    ("KafkaDown", {"kafka_up{}": "0x40", "ready{}": "0x40"}),
+    ("NotReady", {"ready{}": "0x40"}),
+    ("DaemonDown", {"up": "0x40"}),
+    ("DaemonDown", {"up": "1x5 stale"}),
+]
+
+
+def series(values, instance):
+    def named(metric):
+        labels = f'instance="{instance}",job="stream-logit"'
+        if metric == "up":
+            return f"up{{{labels}}}"
+        return "stream_logit_" + metric.replace("{", f'{{name="m",{labels},')
+
+    return [{"series": named(metric), "values": text} for metric, text in values.items()]
+
+
+@pytest.mark.parametrize(("alert", "trouble"), TROUBLES)
+def test_in_each_trouble_its_alert_fires_and_no_other(tmp_path, alert, trouble):
+    firing = [{"labels": f'{{alertname="StreamLogit{alert}"}}', "value": 1}] if alert else []
+    query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    case = {
+        "interval": "1m",
+        "input_series": series(HEALTHY | trouble, "a") + series(STANDBY, "b"),
+        "promql_expr_test": [{"expr": query, "eval_time": "35m", "exp_samples": firing}],
+    }
+    file = tmp_path / "test.yml"
+    file.write_text(yaml.safe_dump({"rule_files": [str(CONFIG / "alerts.yml")], "tests": [case]}))
+    done = subprocess.run([program("promtool"), "test", "rules", file], capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_alert_is_tried_and_says_what_to_do():
+    assert RULES.keys() == {alert for alert, _ in TROUBLES if alert}
+    assert all(rule["annotations"].keys() == {"summary", "action"} for rule in RULES.values())
+
+
+def test_prometheus_accepts_its_configuration():
+    command = [program("promtool"), "check", "config", CONFIG / "prometheus.yml"]
+    assert subprocess.run(command).returncode == 0
+
+
+def test_compose_is_valid_pinned_and_on_loopback():
+    command = [program("docker-compose"), "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+    assert {"kafka", "daemon", "feed", "prometheus", "grafana"} <= services.keys()
+    for service in services.values():
+        assert "build" in service or service["image"][-1].isdigit()
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert all((ROOT / volume["source"]).exists() for volume in service.get("volumes", []))
+        assert "ports" not in service or service["healthcheck"]["test"]
+
+
+def test_the_example_settings_are_valid(tmp_path):
+    settings_map, *_ = yaml.safe_load_all((CONFIG / "kubernetes.yaml").read_text())
+    (mounted := tmp_path / "settings.yaml").write_text(settings_map["data"]["settings.yaml"])
+    files = (CONFIG / "example.yaml", CONFIG / "demo.yaml", mounted)
+    assert [load_settings(file).input_topic for file in files] == ["events", "customers", "events"]

@@ -1,0 +1,51 @@
+"""Figures on public data, which is not part of the project: pass --data=DIR."""
+
+import numpy as np
+import pytest
+from scipy.stats import gmean
+
+from stream_logit import evaluate, fit
+from stream_logit.learning.lanes import FLOORS
+from tests.support.streams import real_streams
+
+
+def run(stream, **settings):
+    return evaluate(stream["file"], {"records": stream["records"], **settings})
+
+
+def test_untuned_it_beats_the_best_tuned_peer_and_rejects_no_row(data):
+    ratios = []
+    for stream in real_streams(data).values():
+        result = run(stream)
+        assert result.rejected == 0
+        ratios.append(result.live["log_loss"] / stream["log_loss"]["best_tuned"])
+    assert gmean(ratios) <= 0.95 and max(ratios) <= 1.01
+
+
+def test_the_published_mix_is_near_each_streams_best_floor(data):
+    def loss(stream, floor):
+        result = run(stream, publish={"every_records": 200}, model={"alpha_floor": floor})
+        return result.published["log_loss"]
+
+    streams = real_streams(data)
+    ratios = [loss(s, "auto") / min(loss(s, floor) for floor in FLOORS) for s in streams.values()]
+    assert gmean(ratios) <= 1.03 and loss(streams["elec2"], "auto") <= 0.48
+
+
+@pytest.mark.parametrize(
+    ("rule", "passes", "weights", "accuracy"),
+    [
+        ("batch", 500, [4.124143489627892, 0.4800732928842446, -0.6168481970344016], 0.96),
+        ("batch", 20, [1.1887078896661423, 0.6999677709150048, -0.2819318969480613], 0.81),
+        ("plain", 1, [1.0170200728876158, 0.8591434794252452, -0.36579921045742], 0.72),
+    ],
+)
+def test_fit_reproduces_the_textbook(data, rule, passes, weights, accuracy):
+    found = fit(data / "textbook/testSet.txt", rule, passes=passes)
+    assert [found.intercept, *found.weights.values()] == pytest.approx(weights, abs=1e-9)
+    assert found.accuracy == accuracy
+
+
+def test_twenty_improved_passes_are_level_with_five_hundred_batch_cycles(data):
+    file = data / "textbook/testSet.txt"
+    assert np.mean([fit(file, seed=seed).accuracy for seed in range(50)]) >= 0.945

@@ -1,0 +1,99 @@
+"""The published format, its parts, and the Python API around it."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import stream_logit
+from stream_logit import Model, OnlineLogit, RecordError, SettingsError, StreamLogitError
+from stream_logit.kafka.weights_log import WeightsReader, WeightsWriter
+from tests.support import oracles, streams
+from tests.support.offline import learned
+
+
+@pytest.mark.parametrize(
+    "model",
+    [{}, {"alpha_floor": 0.01}, {"standardize": False}, {"negative_sample_rate": 0.1}],
+    ids=str,
+)
+def test_a_few_lines_reproduce_the_learners_probabilities_from_the_json(model):
+    records = [r | {"note": f"{r['city']}, {r['age']}!"} for r in streams.mixed(2200)]
+    learner = learned(records[:2000], {"model": model, "records.text": ["note"]})
+    later = [*records[2000:], records[0] | {"age": 1e9, "city": "unseen"}]
+    plain = json.loads(learner.live_model().to_json())
+    expected = [oracles.probability(plain, record) for record in later]
+    assert learner.probabilities(later) == pytest.approx(expected, abs=1e-6)
+    assert Model.from_json(json.dumps(plain)).probabilities(later) == pytest.approx(expected)
+
+
+def parts_of(model, version):
+    messages = WeightsWriter(0, 5000).messages(model.model_copy(update={"version": version}))
+    return [SimpleNamespace(key=k, value=v, headers=h) for k, v, h in messages]
+
+
+def test_parts_fit_their_limit_and_only_all_of_one_version_make_a_model():
+    records = streams.clicks(200)
+    old, new = learned(records[:100]).model(), learned(records).model()
+    first, second, reader = parts_of(old, 1), parts_of(new, 2), WeightsReader("t")
+    assert len(first) > 5 and max(len(part.value) for part in first + second) <= 5000
+    for part in first + second[:-1]:
+        reader.add(part)
+    assert oracles.weights_of(reader.model()) == oracles.weights_of(old)
+    reader.add(second[-1])
+    assert oracles.weights_of(reader.model()) == oracles.weights_of(new)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"format": 2}', "format 2.*Upgrade"),
+        ('{"format": 1, "intercept": 0, "parts": 3}', "one of a model's 3 parts"),
+        ('{"format": 1, "intercept": NaN}', "not a stream-logit model"),
+        ('{"intercept": 1, "weights": {}}', "--model-out"),
+        ("", "not a stream-logit model"),
+    ],
+)
+def test_a_file_that_is_no_whole_model_is_refused(tmp_path, text, said):
+    (file := tmp_path / "model.json").write_text(text)
+    with pytest.raises(StreamLogitError, match=said):
+        Model.load(file)
+
+
+def test_scoring_and_following_never_import_numba():
+    code = """if True:
+        import sys
+        from stream_logit import Model, ModelFollower
+        assert Model(intercept=0).probability({"a": 1}) == 0.5
+        assert "numba" not in sys.modules"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_arrays_and_dicts_give_the_same_model():
+    records, names = streams.steady(500, width=3), ["x0", "x1", "x2"]
+    x = np.array([[record[name] for name in names] for record in records])
+    found = OnlineLogit().learn_arrays(x, oracles.labels_of(records), names=names)
+    assert np.array_equal(found, OnlineLogit().learn(records))
+    with pytest.raises(SettingsError, match="a row for each label"):
+        OnlineLogit().learn_arrays(x, [1])
+
+
+def test_one_bad_record_raises_and_nothing_is_learned():
+    learner = OnlineLogit()
+    with pytest.raises(RecordError, match=r"record 3000: .*maybe") as raised:
+        learner.learn([*streams.steady(3000), {"label": "maybe"}])
+    assert (learner.records, raised.value.reason) == (0, "bad_label")
+
+
+def test_numpy_values_are_plain_values():
+    record = {"x": np.float32(0.5), "v": np.arange(2), "b": np.bool_(True), "label": np.int8(1)}
+    plain = {"x": 0.5, "v": [0, 1], "b": True, "label": 1}
+    model = learned([record, {"x": 2, "v": [3, 4], "label": 0}]).model()
+    assert model.probability(record) == model.probability(plain) != model.probability({})
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(stream_logit, name).__name__ == name for name in stream_logit.__all__)

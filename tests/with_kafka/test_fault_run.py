@@ -1,0 +1,158 @@
+"""Three instances, four shards, six partitions and three brokers, under seeded faults."""
+
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from stream_logit import ModelFollower
+from stream_logit.local.broker import free_port, new_cluster_id
+from tests.support import audit, streams
+from tests.support.kafka import Kafka
+from tests.support.oracles import weights_of
+from tests.support.services import local_broker
+from tests.support.waiting import wait_for
+
+FAULTS = ("SIGKILL", "SIGSTOP", "SIGTERM", "join", "broker kill")
+SESSION_SECONDS, PATIENCE_SECONDS = 3, 240
+
+
+@pytest.fixture
+def brokers(tmp_path):
+    ports, cluster_id = {node: (free_port(), free_port()) for node in (1, 2, 3)}, new_cluster_id()
+    shared = {
+        "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p[1]}" for n, p in ports.items()),
+        "broker.session.timeout.ms": 4000,
+        "broker.heartbeat.interval.ms": 500,
+        "log.cleaner.enable": "false",  # so that the audit sees every version
+    }
+    for kind in ("default", "offsets.topic", "transaction.state.log"):
+        shared[f"{kind}.replication.factor"] = 3
+    shared |= {"min.insync.replicas": 2, "transaction.state.log.min.isr": 2}
+    with ExitStack() as stack:
+        made = []
+        for node, (port, controller) in ports.items():
+            listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}"
+            own = shared | {"node.id": node, "listeners": listeners}
+            made.append(
+                local_broker(tmp_path / str(node), port=port, properties=own, cluster_id=cluster_id)
+            )
+            stack.callback(made[-1].stop)
+            made[-1].start()
+        for broker in made:
+            broker.wait_until_started()
+        yield made
+
+
+@contextmanager
+def traffic(kafka, topic, follower):
+    """Yields the messages sent, and the models that a follower saw, as they grow."""
+    sent, seen, failures, done = [], [], [], threading.Event()
+    pool = [record | {"shop": f"s{n % 400}"} for n, record in enumerate(streams.mixed(20_000))]
+
+    def flow():
+        producer = kafka.producer(message_timeout_ms=0)
+        while not done.wait(0.05):
+            for n in range(len(sent), len(sent) + 20):
+                sent.append(audit.message_at(n, pool[n % len(pool)]))
+                value = streams.as_bytes(sent[-1])
+                producer.produce(
+                    topic, value, partition=n % 6, on_delivery=lambda e, _: e and failures.append(e)
+                )
+            producer.poll(0)
+            if (model := follower.model) and (not seen or model is not seen[-1]):
+                seen.append(model)
+        failures.extend([None] * producer.flush(PATIENCE_SECONDS))
+
+    (thread := threading.Thread(target=flow)).start()
+    try:
+        yield sent, seen
+    finally:
+        done.set()
+        thread.join()
+    assert not failures
+
+
+class Fleet:
+    def __init__(self, kafka, brokers, launch, draw):
+        self._kafka, self._brokers, self._launch, self._draw = kafka, brokers, launch, draw
+        self.instances = [launch() for _ in range(3)]
+
+    def until(self, condition):
+        def holds():
+            assert all(each.process.poll() is None for each in self.instances), logs()
+            return condition()
+
+        def logs():
+            return "\n---\n".join(each.log[-3000:] for each in self.instances)
+
+        wait_for(holds, PATIENCE_SECONDS, logs, every=0.25)
+
+    def published(self):
+        return max(each.metric("published_records") for each in self.instances)
+
+    def until_progress(self):
+        before = self.published()
+        self.until(lambda: self.published() > before)
+
+    def _is_replicated(self):
+        topics = self._kafka.admin.list_topics(timeout=30).topics.values()
+        return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+
+    def suffer(self, fault):
+        if fault == "broker kill":
+            self.until(self._is_replicated)
+            (broker := self._draw.choice(self._brokers)).stop()
+            self.until(lambda: not self._is_replicated())
+            broker.start()
+            broker.wait_until_started()
+            return
+        victim = self.instances.pop(self._draw.randrange(3))
+        if fault == "SIGSTOP":
+            victim.process.send_signal(signal.SIGSTOP)
+            expired = time.monotonic() + SESSION_SECONDS + 2
+            self.until(lambda: time.monotonic() > expired)
+            victim.process.send_signal(signal.SIGCONT)
+            self.instances.append(victim)
+            return
+        if fault == "join":
+            self.instances.append(newcomer := self._launch())
+            self.until(lambda: newcomer.metric("shards"))
+        victim.kill() if fault == "SIGKILL" else victim.stop()
+        self.instances += [self._launch() for _ in range(3 - len(self.instances))]
+
+
+@pytest.mark.timeout(0)
+def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start):
+    kafka, draw = (
+        Kafka(",".join(b.address for b in brokers)),
+        random.Random(request.config.getoption("seed")),
+    )
+    topic, count = kafka.create(partitions=6, replicas=3), request.config.getoption("faults")
+    kafka.create(f"{topic}.weights", replicas=3, cleanup_policy="compact", max_message_bytes=8000)
+    settings = {"kafka.bootstrap_servers": kafka.address, "kafka.topic": topic, "model.shards": 4}
+    settings |= {
+        "publish.every_seconds": 1,
+        "kafka.client.session_timeout_ms": SESSION_SECONDS * 1000,
+    }
+    fleet = Fleet(kafka, brokers, lambda: start(settings), draw)
+    faults = draw.sample([FAULTS[n % len(FAULTS)] for n in range(count)], count)
+    with ModelFollower(f"{topic}.weights", kafka.address) as follower:
+        with traffic(kafka, topic, follower) as (sent, seen):
+            for fault in faults:
+                fleet.until_progress()
+                print(time.strftime("%X"), fault, flush=True)
+                fleet.suffer(fault)
+        fleet.until(lambda: audit.checkpointed(kafka, topic, 4).total() >= len(sent))
+        fleet.until(lambda: fleet.published() >= len(audit.good_ones(sent)))
+    assert not audit.objections(kafka, topic, sent, shards=4)
+    published = {model["version"]: model for model in kafka.models(topic)}
+    assert published[max(published)]["records"] == len(audit.good_ones(sent))
+    assert published[max(published)]["parts"] > 1
+    assert [model.version for model in seen] == sorted(model.version for model in seen) != []
+    assert all(weights_of(model) == weights_of(published[model.version]) for model in seen)
+    print(f"{dict(Counter(faults))}: {len(sent):,} messages, {len(published):,} versions")

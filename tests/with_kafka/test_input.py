@@ -1,0 +1,124 @@
+"""Whole batches against kafka-python's public, record-by-record path."""
+
+import random
+import time
+
+import pytest
+from confluent_kafka import TopicPartition as ConfluentPartition
+from kafka import KafkaConsumer, TopicPartition
+
+from stream_logit import UnavailableError
+from stream_logit.config import KafkaSettings
+from stream_logit.kafka.clients import Clients
+from stream_logit.kafka.input import Input
+from stream_logit.kafka.wire import split_batches
+from tests.support import streams
+from tests.support.waiting import wait_for
+
+VALUES = [*streams.encoded(streams.clicks(3000)), None, b"", b"x" * 300_000]
+
+
+def by_batches(kafka, topic, start, end):
+    found = []
+
+    def reached():
+        for _, messages in source.poll(0.1):
+            found.extend(zip(messages.offsets.tolist(), messages.values(), strict=True))
+        return source.positions[0] >= end
+
+    with Input(Clients(KafkaSettings(bootstrap_servers=kafka.address)), topic) as source:
+        source.add({0: start})
+        wait_for(reached, every=0)
+    return found
+
+
+def by_records(kafka, topic, start):
+    consumer = KafkaConsumer(bootstrap_servers=kafka.address, isolation_level="read_committed")
+    consumer.assign([place := TopicPartition(topic, 0)])
+    consumer.seek(place, start)
+    found, end = [], consumer.end_offsets([place])[place]
+    while consumer.position(place) < end:
+        found += [(r.offset, r.value) for r in consumer.poll(timeout_ms=100).get(place, [])]
+    consumer.close()
+    return found, end
+
+
+def agreed(kafka, topic, start=0):
+    expected, end = by_records(kafka, topic, start)
+    assert by_batches(kafka, topic, start, end) == expected
+    return [value for _, value in expected]
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
+def test_every_codec_from_the_start_and_from_inside_a_batch(kafka, codec):
+    producer, topic = kafka.producer(compression_type=codec, linger_ms=500), kafka.create()
+    for n, value in enumerate(VALUES):
+        producer.produce(
+            topic, value, b"k" * (n % 200) or None, headers={"h": b"v"} if n % 2 else None
+        )
+    producer.flush()
+    assert agreed(kafka, topic) == VALUES
+    assert agreed(kafka, topic, 1234) == VALUES[1234:]
+
+
+def in_transactions(kafka, topic, values):
+    """Two producers' transactions overlap. Returns what was committed."""
+    producers = [kafka.producer(transactional_id=f"{topic}-{n}") for n in range(2)]
+    for producer in producers:
+        producer.init_transactions()
+    kept = []
+    for turn, first in enumerate(range(0, len(values), 100)):
+        commits = (turn % 2 == 0, turn % 3 == 1)
+        for n, producer in enumerate(producers):
+            producer.begin_transaction()
+            for value in (half := values[first + 50 * n :][:50]):
+                producer.produce(topic, value)
+            producer.flush()
+            kept += half * commits[n]
+        for producer, commit in zip(producers, commits, strict=True):
+            producer.commit_transaction() if commit else producer.abort_transaction()
+    return kept
+
+
+def test_aborted_transactions_are_left_out_and_lag_reaches_zero(kafka, on, start):
+    topic = kafka.create()
+    kept = in_transactions(kafka, topic, VALUES[:600])
+    wait_for(lambda: kafka.consumer().get_watermark_offsets(ConfluentPartition(topic, 0))[1] == 612)
+    assert agreed(kafka, topic) == kept
+    assert agreed(kafka, topic, 70) == kept[50:]
+    daemon = start(on(topic))
+    assert daemon.until_published(len(kept))["records"] == len(kept)
+    wait_for(lambda: kafka.committed(topic, topic) == 612)
+    daemon.until(lambda: [s.value for s in daemon.samples() if "lag" in s.name] == [0])
+    daemon.stop()
+    start(on(topic)).until_state("learning")
+
+
+def test_a_compacted_topic_with_gaps(kafka):
+    eager = {"cleanup_policy": "compact", "segment_ms": 100, "min_cleanable_dirty_ratio": 0}
+    topic, draw = kafka.create(**eager), random.Random(0)
+    kafka.send(
+        topic, VALUES[:3000], key=lambda _: b"%d" % draw.randrange(300), batch_num_messages=70
+    )
+
+    def compacted():
+        kafka.send(topic, [b"roll"], key=lambda _: b"%d" % time.time_ns())
+        return len(kafka.read(topic)) < 1000
+
+    wait_for(compacted, every=0.5)
+    assert len(agreed(kafka, topic)) > len(agreed(kafka, topic, 2801)) > 50
+
+
+def test_damaged_batches_are_never_read_out_of_bounds():
+    draw, record = random.Random(0), b"\x12\0\0\0\x01\x06abc\0"
+    assert split_batches([memoryview(record * 3)], [(0, 3)]).values() == [b"abc"] * 3
+    for _ in range(20_000):
+        data = bytearray(record * 3)
+        data[(at := draw.randrange(30)) : at + 1] = draw.choice(
+            [draw.randbytes(1), b"\xff" * 9 + b"\1"]
+        )
+        try:
+            found = split_batches([memoryview(data)], [(0, draw.choice([3, 3, 3, -1, 4]))])
+        except UnavailableError:
+            continue
+        assert (found.starts >= 0).all() and (found.starts + found.lengths <= len(data)).all()

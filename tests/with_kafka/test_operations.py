@@ -1,0 +1,107 @@
+"""feed, export, import, reset and replay."""
+
+import io
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from stream_logit import Model, evaluate
+from tests.support import audit, streams
+from tests.support.offline import unbroken_weights
+from tests.support.oracles import weights_of
+
+RECORDS = streams.mixed(4000)
+FIXED = {"model.alpha_floor": 0.01}
+
+
+@pytest.fixture
+def run(start):
+    def until(settings, records):
+        daemon = start(FIXED | settings).until_metric("checkpointed_records", records)
+        served = daemon.until_published(records)
+        daemon.stop()
+        return served
+
+    return until
+
+
+def test_feed_then_run_ends_with_the_weights_of_evaluate(kafka, on, run, cli, tmp_path):
+    file, topic = (
+        streams.write_csv(tmp_path / "a.csv", RECORDS, delimiter=";"),
+        f"fed{time.time_ns()}",
+    )
+    sent = cli("feed", file, "--topic", topic, "--bootstrap-servers", kafka.address)
+    assert "Sent 4,000 rows" in sent.out
+    assert weights_of(run(on(topic), 4000)) == weights_of(evaluate(file, FIXED).live_model)
+
+
+def test_feed_sends_nothing_of_a_file_with_a_bad_line(kafka, on, cli, tmp_path):
+    (file := tmp_path / "a.csv").write_text("x,label\n" + "1,0\n" * 5000 + "1,0,1\n")
+    assert "line 5002" in cli("feed", file, on(topic := kafka.create()), expect=1).err
+    assert kafka.read(topic) == []
+
+
+def test_an_import_rolls_back_or_copies_under_another_name(kafka, on, run, cli, tmp_path):
+    topic, file = kafka.filled(RECORDS[:2000]), tmp_path / "backup.npz"
+    early = run(on(topic), 2000)
+    cli("export", file, on(topic))
+    kafka.send(topic, RECORDS[2000:])
+    late = run(on(topic), 4000)
+    cli("import", file, "--yes", on(topic) | FIXED)
+    rolled_back = kafka.models(topic)[-1]
+    assert weights_of(rolled_back) == weights_of(early) and rolled_back["version"] > late["version"]
+    cli("import", file, "--name", f"{topic}-copy", on(topic) | FIXED)
+    for name in (topic, f"{topic}-copy"):
+        assert weights_of(run(on(topic) | {"name": name}, 4000)) == weights_of(late)
+    moved = kafka.filled(RECORDS[2000:])
+    assert "topic is another one" in cli("import", file, on(moved) | FIXED).out
+    assert weights_of(run(on(moved), 4000)) == weights_of(late)
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 3), (3, 2)])
+def test_export_and_import_change_the_number_of_shards(kafka, on, run, cli, tmp_path, old, new):
+    topic, file = kafka.filled(RECORDS[:3990], partitions=3), tmp_path / "backup.npz"
+    before, after = (
+        on(topic) | {"model": {"shards": n, "alpha_floor": "auto"}} for n in (old, new)
+    )
+    was = Model(**run(before, 3990))
+    cli("export", file, before)
+    cli("import", file, "--yes", after)
+    kafka.send(topic, RECORDS[3990:], lambda n: n % 3)
+    now = Model(**run(after, 4000))
+    assert now.version > was.version and not audit.objections(kafka, topic, RECORDS, new)
+    assert now.probabilities(RECORDS[:200]) == pytest.approx(
+        was.probabilities(RECORDS[:200]), abs=0.05
+    )
+
+
+def test_reset_asks_first_needs_a_stopped_daemon_and_keeps_versions_rising(
+    kafka, on, start, run, cli, monkeypatch
+):
+    topic = kafka.filled(RECORDS)
+    first = (daemon := start(on(topic))).until_published(4000)
+    assert "are running" in cli("reset", "--yes", on(topic), expect=1).err
+    daemon.stop()
+    for answer, code in (("", 1), ("n\n", 1), ("y\n", 0)):
+        assert kafka.facts(topic)["learned"] == 4000
+        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+        assert "4,000 records learned" in cli("reset", on(topic), expect=code).err
+    second = run(on(topic), 4000)
+    assert weights_of(second) == unbroken_weights(RECORDS, FIXED)
+    assert second["version"] > first["version"]
+
+
+def test_replay_reads_again_from_a_time(kafka, on, run, cli):
+    producer, topic, first = kafka.producer(), kafka.create(), round(time.time()) - 5000
+    for n, value in enumerate(streams.encoded(RECORDS)):
+        producer.produce(topic, value, timestamp=(first + n) * 1000)
+    producer.flush()
+    run(on(topic), 4000)
+    moment = datetime.fromtimestamp(first + 3000, UTC).isoformat()
+    assert "offset 3,000" in cli("replay", "--from", moment, on(topic)).out
+    assert weights_of(run(on(topic), 5000)) == unbroken_weights(RECORDS + RECORDS[3000:], FIXED)
+    cli("replay", "--from", moment, "--reset", "--yes", on(topic))
+    run(on(topic), 1000)
+    assert weights_of(kafka.models(topic)[-1]) == unbroken_weights(RECORDS[3000:], FIXED)
+    assert "must be a time" in cli("replay", "--from", "yesterday", on(topic), expect=2).err

@@ -1,0 +1,177 @@
+"""TLS, SASL and ACLs, against a broker with the authorizer on."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import trustme
+from confluent_kafka import admin
+from cryptography.hazmat.primitives import serialization
+
+from stream_logit import ModelFollower
+from stream_logit.local.broker import free_port
+from tests.support import audit, streams
+from tests.support.kafka import Kafka
+from tests.support.processes import ROOT
+from tests.support.services import local_broker
+from tests.support.waiting import wait_for
+
+PASSWORD = "hunter2"
+MESSAGES = audit.with_bad_ones(streams.mixed(300))
+_MODULES = "org.apache.kafka.common.security"
+
+
+def write_key_and_certificate(issued, path):
+    key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None)
+    layout = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
+    text = key.private_bytes(*layout, serialization.NoEncryption())
+    path.write_bytes(text + issued.cert_chain_pems[0].bytes())
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """Whoever has not logged in may do everything, which is how the tests set things up."""
+    folder, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
+    authority.cert_pem.write_to_path(trusted := str(folder / "ca.pem"))
+    protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "TLS": "SSL", "MUTUAL": "SSL"}
+    protocols |= {"LOGIN": "SASL_SSL"}
+    at = {name: f"127.0.0.1:{free_port()}" for name in protocols}
+    properties = {
+        "listeners": ",".join(f"{name}://{address}" for name, address in at.items()),
+        "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+        "controller.quorum.voters": f"1@{at['CONTROLLER']}",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": write_key_and_certificate(
+            authority.issue_cert("127.0.0.1"), folder / "broker.pem"
+        ),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": trusted,
+        "ssl.principal.mapping.rules": "RULE:^.*$/app/",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.login.plain.sasl.jaas.config": f'{_MODULES}.plain.PlainLoginModule required user_app="{PASSWORD}";',
+    }
+    users = []
+    for bits in (256, 512):
+        module = f"{_MODULES}.scram.ScramLoginModule required;"
+        properties[f"listener.name.login.scram-sha-{bits}.sasl.jaas.config"] = module
+        users += ["--add-scram", f"SCRAM-SHA-{bits}=[name=app,password={PASSWORD}]"]
+    client = write_key_and_certificate(authority.issue_cert("app"), folder / "app.pem")
+    with local_broker(folder, properties=properties, format_options=users):
+        yield SimpleNamespace(kafka=Kafka(at["PLAINTEXT"]), at=at, trusted=trusted, client=client)
+
+
+def documented_acls(topic):
+    text = (ROOT / "docs/security.md").read_text().partition("## ACLs")[2]
+    rows = re.findall(r"\| daemon \| ([\w ]+) \| `(.+?)`(, prefixed)? \| (.+?) \|", text)
+    assert len(rows) == 4
+    return [
+        admin.AclBinding(
+            admin.ResourceType[kind.upper().replace(" ", "_")],
+            re.sub("<name>|<topic>", topic, pattern),
+            admin.ResourcePatternType["PREFIXED" if prefixed else "LITERAL"],
+            "User:app",
+            "*",
+            admin.AclOperation[operation.replace("Configs", "_Configs").upper()],
+            admin.AclPermissionType.ALLOW,
+        )
+        for kind, pattern, prefixed, operations in rows
+        for operation in operations.split(", ")
+    ]
+
+
+def allowed_topic(secured, without=lambda acl: False):
+    topic = secured.kafka.filled(MESSAGES)
+    for granted in secured.kafka.admin.create_acls(
+        [a for a in documented_acls(topic) if not without(a)]
+    ).values():
+        granted.result()
+    return topic
+
+
+def settings_for(secured, topic, listener="LOGIN", mechanism="PLAIN", **changes):
+    client = {"security_protocol": "SSL", "ssl_cafile": secured.trusted}
+    if listener == "MUTUAL":
+        client["ssl_certfile"] = secured.client
+    if listener == "LOGIN":
+        client |= {"security_protocol": "SASL_SSL", "sasl_mechanism": mechanism}
+        client |= {"sasl_plain_username": "app", "sasl_plain_password": PASSWORD}
+    client = {key: value for key, value in (client | changes).items() if value}
+    return {
+        "kafka.bootstrap_servers": secured.at[listener],
+        "kafka.topic": topic,
+        "kafka.client": client,
+    }
+
+
+@pytest.mark.parametrize(
+    "way",
+    [("TLS",), ("MUTUAL",), *(("LOGIN", m) for m in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"))],
+    ids=str,
+)
+def test_it_runs_with_only_the_documented_acls(secured, start, cli, tmp_path, way):
+    settings = settings_for(secured, topic := allowed_topic(secured), *way)
+    daemon = start(settings | {"log.level": "debug"}).until_metric("checkpointed_records", 300)
+    with ModelFollower(
+        f"{topic}.weights", secured.at[way[0]], client=settings["kafka.client"]
+    ) as follower:
+        assert follower.wait().name == topic
+    daemon.stop()
+    assert not audit.objections(secured.kafka, topic, MESSAGES)
+    commands = (
+        ["check"],
+        ["export", tmp_path / "a.npz"],
+        ["reset", "--yes"],
+        ["import", tmp_path / "a.npz"],
+    )
+    assert PASSWORD not in daemon.log + str([cli(*command, settings) for command in commands])
+
+
+def test_the_password_comes_from_a_file_or_the_environment(secured, cli, tmp_path, monkeypatch):
+    settings = settings_for(secured, allowed_topic(secured), sasl_plain_password=None)
+    (file := tmp_path / "password").write_text(f"{PASSWORD}\n")
+    assert (
+        "learned"
+        in cli("check", settings | {"kafka.client.sasl_plain_password_file": str(file)}).out
+    )
+    monkeypatch.setenv("STREAM_LOGIT_KAFKA__CLIENT__SASL_PLAIN_PASSWORD", PASSWORD)
+    assert "learned" in cli("check", settings).out
+
+
+@pytest.mark.parametrize(
+    ("way", "said"),
+    [
+        ({"sasl_plain_password": "hunter3"}, "refused the login"),
+        ({"sasl_plain_password": "hunter3", "mechanism": "SCRAM-SHA-512"}, "refused the login"),
+        ({"listener": "TLS", "ssl_cafile": None}, "ssl_cafile"),
+        ({"listener": "MUTUAL", "ssl_certfile": None}, "ssl_certfile"),
+    ],
+    ids=str,
+)
+def test_a_failed_login_names_its_cause(secured, start, way, said):
+    daemon = start(settings_for(secured, "any", **way))
+    assert daemon.exit_code() == 1 and said in daemon.log and "hunter" not in daemon.log
+
+
+@pytest.mark.parametrize("kind", ["TOPIC", "GROUP", "TRANSACTIONAL_ID"])
+def test_a_missing_acl_is_named(secured, start, kind):
+    topic = allowed_topic(secured, lambda acl: acl.restype.name == kind)
+    daemon = start(settings_for(secured, topic))
+    assert daemon.exit_code() == 1 and "denied access" in daemon.log
+
+
+def test_where_it_may_not_create_its_topics_it_says_which_to_create(secured, start):
+    topic = allowed_topic(secured, lambda acl: acl.operation.name == "CREATE")
+    daemon = start(settings_for(secured, topic))
+    assert daemon.exit_code() == 1
+    wanted = re.findall(
+        r"--create --topic (\S+) --partitions 1 --config cleanup.policy=(\w+)", daemon.log
+    )
+    assert len(wanted) == 3
+    for name, policy in wanted:
+        secured.kafka.create(name, cleanup_policy=policy)
+    start(settings_for(secured, topic)).until_metric("checkpointed_records", 300)
+    wait_for(lambda: secured.kafka.models(topic))
