@@ -5,9 +5,11 @@ import itertools
 import json
 import platform
 import statistics
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +67,7 @@ def kafka_for(arguments):
         yield Kafka(broker.address)
 
 
+@cache
 def payloads(kind):
     """A pool that is sent over and over. The label is named as Vowpal Wabbit needs it."""
     records = streams.steady(_POOL) if kind == "dense" else streams.clicks(_POOL)
@@ -75,14 +78,34 @@ def compact(record):
     return json.dumps(record, separators=(",", ":")).encode()
 
 
-def loaded(kafka, topic, count, make_pool, partitions=1, **producer_options):
-    """Keeps a topic of that name from an earlier run."""
-    if not kafka.partitions(topic):
-        kafka.create(topic, partitions)
-        options = {"linger_ms": 50, "batch_size": 256_000} | producer_options
-        values = itertools.islice(itertools.cycle(make_pool()), count)
-        kafka.send(topic, values, lambda position: position % partitions, **options)
+def load_lines(kafka, topic, chunks, partitions=1, producer=()):
+    """Keeps a topic of that name from an earlier run. Partitions get equal shares, in turn."""
+    if kafka.partitions(topic):
+        return topic
+    kafka.create(topic, partitions)
+    options = [
+        part for each in ("linger.ms=50", "batch.size=256000", *producer) for part in ("-X", each)
+    ]
+    command = ["kcat", "-P", "-b", kafka.address, "-t", topic, *options]
+    senders = [
+        subprocess.Popen([*command, f"-p{p}"], stdin=subprocess.PIPE) for p in range(partitions)
+    ]
+    for sender, chunk in zip(itertools.cycle(senders), chunks):
+        sender.stdin.write(chunk)
+    for sender in senders:
+        sender.communicate()
+        assert sender.returncode == 0
     return topic
+
+
+def preloaded(kafka, kind, count, partitions=1, producer=()):
+    def chunks():
+        lines = itertools.cycle(compact(record) + b"\n" for record in payloads(kind))
+        for first in range(0, count, 10_000):
+            yield b"".join(itertools.islice(lines, min(10_000, count - first)))
+
+    topic = "-".join([kind, str(count), str(partitions), *producer]).replace("=", "-")
+    return load_lines(kafka, topic, chunks(), partitions, producer)
 
 
 def daemon_on(kafka, topic, settings=None):
@@ -94,7 +117,7 @@ def daemon_on(kafka, topic, settings=None):
 def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
     """From its first record until it has stopped, so with its last checkpoint.
 
-    Its metrics are read five times a second, and more often near the end.
+    Its metrics are read once a second, and more often near the end.
     """
     launched = time.monotonic()
     with daemon_on(kafka, topic, settings) as daemon:
@@ -104,7 +127,7 @@ def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
         with meanwhile(daemon) if meanwhile else suppress():
             while (done := daemon.metric("records_total")) < count:
                 elapsed = time.monotonic() - started
-                time.sleep(min(0.2, max(0.02, (count - done) * elapsed / max(done, 1) / 2)))
+                time.sleep(min(1, max(0.05, (count - done) * elapsed / max(done, 1) * 0.8)))
             seconds = time.monotonic() - started
         assert daemon.metric("records_total", outcome="learned") == count, daemon.log
         daemon.process.terminate()

@@ -8,22 +8,22 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from functools import cache, partial
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import fastavro
 import psutil
 
 from benchmarks import harness
-from benchmarks.harness import Run, Usage, compact, loaded, run_daemon, spread
+from benchmarks.harness import Run, Usage, compact, payloads, preloaded, run_daemon, spread
 
 PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
 VW, RIVER = "kcat into Vowpal Wabbit", "confluent-kafka with River"
-RIVER_SHARE = 10  # it reads a tenth of the topic, or a run would take minutes
+RIVER_SHARE = 25  # it reads this part of the topic, or a run would take minutes
 # With a full queue, librdkafka stops fetching for a second.
 KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "queued.min.messages=1000000")
 KCAT_OPTIONS += ("queued.max.messages.kbytes=131072",)
-pool_of = cache(harness.payloads)
 
 
 def run_peers(count, command=None, source=None):
@@ -50,47 +50,53 @@ def run_peers(count, command=None, source=None):
 
 def avro_schema(kind):
     types = {int: "long", float: "double", str: "string"}
-    fields = [{"name": key, "type": types[type(value)]} for key, value in pool_of(kind)[0].items()]
+    fields = [{"name": key, "type": types[type(value)]} for key, value in payloads(kind)[0].items()]
     return {"type": "record", "name": "Event", "fields": fields}
 
 
-def as_avro(kind):
-    schema = fastavro.parse_schema(avro_schema(kind))
-    for record in pool_of(kind):
-        fastavro.schemaless_writer(body := io.BytesIO(), schema, record)
-        yield b"\0\0\0\0\1" + body.getvalue()
+def avro_topic(kafka, kind, count):
+    def values():
+        schema = fastavro.parse_schema(avro_schema(kind))
+        for record in payloads(kind):
+            fastavro.schemaless_writer(body := io.BytesIO(), schema, record)
+            yield b"\0\0\0\0\1" + body.getvalue()
+
+    if not kafka.partitions(topic := f"{kind}-{count}-avro"):
+        kafka.send(kafka.create(topic), islice(cycle(values()), count), linger_ms=50)
+    return topic
 
 
 def contenders(kafka, kind, count, folder):
-    def topic(variant, size=count, pool=lambda: map(compact, pool_of(kind)), **options):
-        return loaded(kafka, f"{kind}-{variant}-{size}", size, pool, **options), size
+    topic = preloaded(kafka, kind, count)
 
-    def daemon(variant, settings=None, **options):
-        return lambda: run_daemon(kafka, *topic(variant, **options), settings)
+    def daemon(settings=None, size=count, producer=()):
+        return run_daemon(kafka, preloaded(kafka, kind, size, producer=producer), size, settings)
 
     def kcat():
         options = [part for option in KCAT_OPTIONS for part in ("-X", option)]
-        return ["kcat", "-Cq", "-b", kafka.address, "-t", topic("json")[0], f"-c{count}", *options]
+        return ["kcat", "-Cq", "-b", kafka.address, "-t", topic, f"-c{count}", *options]
 
     def vowpal_wabbit(*options):
         return run_peers(count, [*PEERS, "vowpal_wabbit", str(count), *options], kcat())
 
     def river(size=count // RIVER_SHARE):
-        return run_peers(size, [*PEERS, "river", kafka.address, topic("json")[0], str(size)])
+        return run_peers(size, [*PEERS, "river", kafka.address, topic, str(size)])
 
     schema = folder / f"{kind}.avsc"
     schema.write_text(json.dumps(avro_schema(kind)))
     avro = {"records.format": "avro", "records.schema_file": str(schema)}
     return {
-        "stream-logit, floor 0.01": daemon("json", {"model.alpha_floor": 0.01}),
-        "stream-logit, auto": daemon("json"),
+        "stream-logit, floor 0.01": partial(daemon, {"model.alpha_floor": 0.01}),
+        "stream-logit, auto": daemon,
         VW: vowpal_wabbit,
         f"{VW}, plain SGD": partial(vowpal_wabbit, "--sgd"),
         RIVER: river,
         "kcat to nowhere": lambda: run_peers(count, None, kcat()),
-        "auto, zstd": daemon("zstd", compression_type="zstd"),
-        "auto, batches of ten": daemon("tens", size=count // 2, batch_num_messages=10),
-        "auto, Avro": daemon("avro", avro, size=count // 5, pool=lambda: as_avro(kind)),
+        "auto, zstd": partial(daemon, producer=("compression.type=zstd",)),
+        "auto, batches of ten": partial(daemon, None, count // 4, ("batch.num.messages=10",)),
+        "auto, Avro": lambda: run_daemon(
+            kafka, avro_topic(kafka, kind, count // 10), count // 10, avro
+        ),
     }
 
 
@@ -130,7 +136,7 @@ def main():
                     for name, run in field.items():
                         if any(part in name for part in arguments.only):
                             runs[name].append(run())
-                size = statistics.mean(len(compact(record)) for record in pool_of(kind)[:1000])
+                size = statistics.mean(len(compact(record)) for record in payloads(kind)[:1000])
                 report(f"{kind}, {size:.0f} B", runs)
 
 

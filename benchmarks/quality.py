@@ -1,0 +1,148 @@
+"""Test-then-train log loss on public streams: this learner, Vowpal Wabbit and River."""
+
+import argparse
+import math
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+import vowpalwabbit
+from matplotlib.figure import Figure
+from river import linear_model, optim, preprocessing
+
+from benchmarks.harness import table
+from stream_logit import evaluate
+from stream_logit.config import FieldSettings
+from stream_logit.learning.lanes import FLOORS
+from stream_logit.records.features import RecordRules
+from tests.support.oracles import log_loss, sigmoid
+from tests.support.streams import real_rows, real_streams
+
+VW = ["", "--coin", "--ftrl", "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1"]
+VW += [f"-l {rate}" for rate in (0.03, 0.1, 0.25, 1, 3, 10, 30)]
+VW += [f"--power_t 0 -l {rate}" for rate in (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)]
+RIVER = [("SGD", rate) for rate in (0.01, 0.001, 0.003, 0.03, 0.1, 0.3, 1)]
+RIVER += [("AdaGrad", rate) for rate in (0.03, 0.1, 0.5)]
+COLUMNS = ("VW default", "River default", "best tuned", "floor 0.01", "auto")
+
+
+def examples(stream):
+    """The same features for everyone: the label, the numbers, and the categories and words."""
+    rules, names = RecordRules(FieldSettings(**stream["records"])), {}
+    for row in real_rows(stream):
+        found = rules.read(row)
+        x = {names.setdefault(name, f"f{len(names)}"): v for name, v in found.features.items()}
+        present = {name: 1 for name, value in x.items() if math.isnan(value)}
+        numbers = {name: value for name, value in x.items() if name not in present}
+        yield rules.label(found.label, row), numbers, present
+
+
+def vowpal_wabbit_chances(rows):
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "rows.vw"), Path(folder, "logits")
+        with source.open("w") as file:
+            for label, numbers, present in rows:
+                features = (f"{name}:{value}" for name, value in (numbers | present).items())
+                print(2 * label - 1, "|", *features, file=file)
+        for options in VW:
+            common = ["--quiet", "--loss_function", "logistic", "-b", "20"]
+            files = ["-d", str(source), "-p", str(output)]
+            vowpalwabbit.Workspace(arg_list=[*common, *files, *options.split()]).finish()
+            yield f"VW {options or 'default'}", sigmoid(np.loadtxt(output))
+
+
+def river_chances(rows):
+    scaler, scaled = preprocessing.StandardScaler(), []
+    for label, numbers, present in rows:
+        to_score = scaler.transform_one(numbers) | present
+        scaler.learn_one(numbers)
+        scaled.append((to_score, scaler.transform_one(numbers) | present, bool(label)))
+    for number, (kind, rate) in enumerate(RIVER):
+        model, chances = linear_model.LogisticRegression(getattr(optim, kind)(rate)), []
+        for to_score, to_learn, label in scaled:
+            chances.append(model.predict_proba_one(to_score)[True])
+            model.learn_one(to_learn, label)
+        yield f"River {kind} {rate}" if number else "River default", np.array(chances)
+
+
+def measure(stream):
+    rows = list(examples(stream))
+    labels = np.array([row[0] for row in rows])
+    peers = [*vowpal_wabbit_chances(rows), *river_chances(rows)]
+    found = {name: log_loss(labels, chances) for name, chances in peers}
+    best = min(found, key=found.get)
+    settings = {"records": stream["records"], "publish.every_records": 200}
+    ours = {
+        f: evaluate(stream["file"], settings | {"model.alpha_floor": f}) for f in (*FLOORS, "auto")
+    }
+    return found | {
+        "by": best,
+        "best tuned": found[best],
+        "floor 0.01": ours[0.01].live["log_loss"],
+        "auto": ours["auto"].live["log_loss"],
+        "published": ours["auto"].published["log_loss"],
+        "best floor": min(ours[floor].published["log_loss"] for floor in FLOORS),
+    }
+
+
+def plot(results, path):
+    figure = Figure((8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    styles = {
+        "VW default": ("s", "#d9822b"),
+        "River default": ("^", "#7a8497"),
+        "auto": ("o", "#2f6fed"),
+    }
+    for column, (marker, color) in styles.items():
+        ratios = [each[column] / each["best tuned"] for each in results.values()]
+        label = "stream-logit default" if column == "auto" else column
+        axes.scatter(ratios, list(results), marker=marker, color=color, label=label, zorder=2)
+    axes.axvline(1, color="black", lw=1, label="best of 29 tuned settings")
+    axes.set(xscale="log", xlabel="log loss ÷ that of the best tuned setting (lower is better)")
+    axes.set_xticks(ticks := [0.8, 1, 1.5, 2, 3, 5], map(str, ticks))
+    axes.minorticks_off()
+    axes.invert_yaxis()
+    axes.grid(axis="y", color="0.92")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=4)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with streams.yaml")
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/quality.png"))
+    arguments = parser.parse_args()
+    streams = real_streams(arguments.data)
+    with ProcessPoolExecutor() as pool:
+        results = dict(zip(streams, pool.map(measure, streams.values()), strict=True))
+    for columns, base, notes in (
+        (COLUMNS, "best tuned", ["by"]),
+        (("best floor", "published"), "best floor", []),
+    ):
+        rows = [
+            (
+                name,
+                *(f"{each[c]:.4f}" for c in columns),
+                f"{each[columns[-1]] / each[base]:.3f}",
+                *map(each.get, notes),
+            )
+            for name, each in results.items()
+        ]
+        means = [geometric_mean(each[c] / each[base] for each in results.values()) for c in columns]
+        rows.append(
+            (
+                f"÷ {base}, geometric mean",
+                *(f"{mean:.3f}" for mean in means),
+                "",
+                *[""] * len(notes),
+            )
+        )
+        print(table(["stream", *columns, f"{columns[-1]} ÷ {base}", *notes], rows))
+    plot(results, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""What four shards cost against one: published loss, CPU, and the exchange of weights."""
+
+import statistics
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import harness
+from benchmarks.harness import daemon_on, preloaded, run_daemon, spread, table
+from stream_logit.config_sources import validate_settings
+from stream_logit.exchange import Contribution
+from stream_logit.kafka.state_log import StateReader, StateWriter
+from stream_logit.pipeline import Pipeline
+from tests.support import sharding, streams
+from tests.support.offline import read
+
+RATE = 2000  # records a second, when sent through Kafka
+AT_THE_DEFAULT = 10_000  # ten seconds at a thousand records a second
+
+
+def cases(data):
+    yield "rotating", streams.drifting("rotating", 40_000), {}, sharding.by_quartile_of_x0
+    for name, field in (("adult", "relationship"), ("bank", "job")) if data else ():
+        stream = streams.real_streams(data)[name]
+        yield name, streams.real_rows(stream), stream["records"], sharding.keyed_by(field)
+
+
+def through_kafka(kafka, records, rules, shards, key):
+    """Four shards run on two instances."""
+    topic = kafka.create(partitions=4 if shards > 1 else 1)
+    settings = {"name": topic, "model.shards": shards, "publish.every_records": 1000}
+    settings |= {f"records.{name}": value for name, value in ({"label": "label"} | rules).items()}
+    with ExitStack() as stack:
+        daemons = [
+            stack.enter_context(daemon_on(kafka, topic, settings)) for _ in range(min(2, shards))
+        ]
+
+        def total(*metric, **labels):
+            return sum(daemon.metric(*metric, **labels) for daemon in daemons)
+
+        daemons[0].until(
+            lambda: all(
+                d.metric("shards") == shards / len(daemons) and d.metric("ready") for d in daemons
+            )
+        )
+        producer = kafka.producer(enable_idempotence=False, linger_ms=10)
+        started = time.monotonic()
+        for n, record in enumerate(records):
+            time.sleep(max(0, started + n / RATE - time.monotonic()))
+            producer.produce(topic, streams.as_bytes(record), partition=key(n, record) % shards)
+        producer.flush()
+        daemons[0].until(lambda: total("records_total") == len(records))
+        return total("loss_total", model="published") / total(
+            "predictions_total", model="published"
+        )
+
+
+def loss(kafka, arguments):
+    rows = []
+    for name, records, rules, keyed in cases(arguments.data):
+        ways = {
+            "1,000, in turns": lambda *how, r=records, s=rules: sharding.published_loss(
+                r, {"records": s}, *how
+            ),
+            "1,000, through Kafka": lambda *how, r=records, s=rules: through_kafka(
+                kafka, r, s, *how
+            ),
+            "10,000, in turns": lambda *how, r=records, s=rules: sharding.published_loss(
+                r, {"records": s}, *how, AT_THE_DEFAULT
+            ),
+        }
+        for way, measure in ways.items():
+            one = measure(1, sharding.round_robin)
+            ratios = [
+                measure(4, key) / one for key in (sharding.round_robin, sharding.uneven, keyed)
+            ]
+            rows.append((name, way, f"{one:.4f}", *(f"{ratio:.3f}" for ratio in ratios)))
+    print(table(["stream", "every", "one shard", "round robin", "uneven", "keyed"], rows))
+
+
+def cpu(kafka, arguments):
+    for kind, count in (("dense", 8_000_000), ("click", 3_000_000)):
+        topic, ratios = preloaded(kafka, kind, count, partitions=4), []
+        for _ in range(arguments.repeats):
+            one, four = (run_daemon(kafka, topic, count, {"model.shards": n}) for n in (1, 4))
+            ratios.append(four.cpu_seconds / one.cpu_seconds)
+        print(
+            f"{kind}: four shards take {spread(ratios, '.2f')} times the CPU, in {four.megabytes:.0f} MB"
+        )
+
+
+def exchange(kafka, arguments):
+    """For each peer: checking and unpacking its checkpoint, then merging it. Without the fetch."""
+    settings = validate_settings({"model.shards": 4})
+    for records in (streams.mixed(1000), streams.clicks(250_000)):
+        pipeline, reader, times = Pipeline(settings), StateReader("peer"), []
+        list(pipeline.learn(read(records)))
+        messages = list(StateWriter({}, 1 << 20).messages(pipeline.save()))
+        for _ in range(arguments.repeats + 1):
+            started = time.process_time()
+            for message in messages:
+                reader.add(*message)
+            peers = {shard: Contribution.of(reader.state(), settings.model) for shard in (1, 2, 3)}
+            pipeline.publisher.freeze(pipeline.learned, {}, peers)
+            times.append(1000 * (time.process_time() - started) / 3)
+        size, held = sum(len(value) for _, value in messages), pipeline.learner.vocabulary.size - 1
+        print(
+            f"{held:,} features: {size / 1e6:.2f} MB and {statistics.median(times[1:]):.0f} ms for each peer"
+        )
+
+
+def main():
+    parts = {part.__name__: part for part in (loss, cpu, exchange)}
+    parser = harness.parser(__doc__)
+    parser.add_argument("--data", type=Path, help="a folder with streams.yaml")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = parser.parse_args()
+    with harness.kafka_for(arguments) as kafka:
+        for name in arguments.only:
+            parts[name](kafka, arguments)
+
+
+if __name__ == "__main__":
+    main()
