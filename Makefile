@@ -11,7 +11,7 @@ demo: .venv/has-all
 	$(BIN)/stream-logit demo $(ARGS)
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q -n 3 $(WITH_DATA) $(ARGS)
+	$(BIN)/python -m pytest -q -n 4 --dist loadgroup $(WITH_DATA) $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -22,7 +22,7 @@ faults: .venv/has-dev
 	$(BIN)/python -m pytest -q -s tests/with_kafka/test_fault_run.py --faults 100 --seed $(SEED)
 
 fuzz: .venv/has-dev
-	$(BIN)/python -m pytest -q -n 2 tests/test_scanner.py --fuzz 5000000 --seed $(SEED)
+	$(BIN)/python -m pytest -q tests/test_scanner.py --fuzz 5000000 --seed $(SEED)
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.throughput $(ARGS)

@@ -17,6 +17,7 @@ from stream_logit.records.batch import Batch
 from stream_logit.state import State
 
 _FIRST_REHEARSAL = 32
+_JUDGED_IN_FULL, _JUDGED_SHARE = 50_000.0, 1 / 16  # records after a freeze, and of the later ones
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Candidate:
             },
             intercept=intercept + sampling_shift(settings),
             clip=None if math.isinf(snapshot.clip) else snapshot.clip,
-        ).with_terms(snapshot.terms())
+        ).model_copy(update=snapshot.by_name())
 
 
 def sampling_shift(settings: Settings) -> float:
@@ -73,7 +74,7 @@ class Publisher:
         self.earlier: Candidate | None = None
         self.served: Snapshot | None = None
         self._trial = Trial()
-        self._judged_at = 0
+        self._judged_at, self._judging_credit = 0, _JUDGED_IN_FULL
         # Until the first real freeze, ever longer rehearsals show the mix which lanes last.
         self.next_rehearsal = _FIRST_REHEARSAL
 
@@ -82,16 +83,24 @@ class Publisher:
         served = self.served if self._shard == 0 else self._exchange.served
         published = None
         if self.candidate:
-            logits, lanes = self.candidate.snapshot.score(batch)
-            if len(lanes):
-                self.mix.judge(lanes, batch.labels, batch.weights)
+            logits = self._score_candidate(self.candidate.snapshot, batch)
             if served is self.candidate.snapshot:
                 published = logits
         if served and published is None:
-            published, _ = served.score(batch)
+            published = served.score(batch)
         if self.candidate and self._settings.publish.gate:
             self._trial.observe(batch.labels, logits, published)
         return published
+
+    def _score_candidate(self, frozen: Snapshot, batch: Batch) -> Floats:
+        """Judging the lanes costs more than scoring, and on a fast stream a sample is plenty."""
+        self._judging_credit += batch.size * _JUDGED_SHARE
+        if not frozen.has_lanes or self._judging_credit <= 0:
+            return frozen.score(batch)
+        self._judging_credit -= batch.size
+        logits, lanes = frozen.score_lanes(batch)
+        self.mix.judge(lanes, batch.labels, batch.weights)
+        return logits
 
     def rehearse(self, learned: int, offsets: dict[str, int]) -> None:
         self.next_rehearsal = 2 * learned
@@ -149,6 +158,7 @@ class Publisher:
 
     def _hold(self, candidate: Candidate) -> None:
         self.earlier, self.candidate, self._trial = self.candidate, candidate, Trial()
+        self._judging_credit = _JUDGED_IN_FULL
 
     def frozen(self) -> Snapshot:
         return self._learner.freeze(self.mix.shares if self._learner.weights.columns > 1 else None)

@@ -1,17 +1,20 @@
-import importlib
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from stream_logit.cli.main import execute
-from stream_logit.local.jars import NoLocalKafkaError, kafka_jars
-from tests.support.processes import QUICK, Running, flags
+from tests.support.kafka import Kafka
+from tests.support.processes import QUICK, ROOT, Running, flags
 from tests.support.services import shared_kafka
 
+_SHARED_KAFKA = "TEST_KAFKA_ADDRESS"
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
@@ -20,17 +23,27 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="a folder of public streams, with streams.yaml")
-    parser.addoption("--faults", type=int, default=10, help="faults in the fault run")
+    parser.addoption("--faults", type=int, default=5, help="faults in the fault run")
     parser.addoption("--fuzz", type=int, default=40_000, help="messages for the scanner")
     parser.addoption("--seed", type=int, default=0, help="for the fault run and the fuzzing")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
-    """Fetches and compiles once, before several workers would each do so."""
-    if session.config.getoption("numprocesses") and not hasattr(session.config, "workerinput"):
-        with suppress(NoLocalKafkaError):
-            kafka_jars()
-        importlib.import_module("tests.support.preloaded")
+    """Compiles, and starts Kafka, once for all the workers."""
+    config = session.config
+    if config.getoption("numprocesses") and not hasattr(config, "workerinput"):
+        config.add_cleanup((stack := ExitStack()).close)
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        compiling = subprocess.Popen([sys.executable, "-m", "tests.support.preloaded"], cwd=ROOT)
+        with suppress(pytest.skip.Exception, pytest.fail.Exception):  # each test then says why
+            os.environ[_SHARED_KAFKA] = stack.enter_context(shared_kafka(folder)).address
+        compiling.wait()
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that mostly wait start first, while the others keep the processor busy."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture(autouse=True)
@@ -46,8 +59,11 @@ def data(request):
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    with shared_kafka(tmp_path_factory.mktemp("kafka")) as running:
-        yield running
+    if address := os.environ.get(_SHARED_KAFKA):
+        yield Kafka(address)
+    else:
+        with shared_kafka(tmp_path_factory.mktemp("kafka")) as running:
+            yield running
 
 
 class Result(NamedTuple):

@@ -34,7 +34,9 @@ extending.register_model(_VectorType)(
 
 
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT32, WIDTH), order))
+    """A place past the value's end gives 0."""
+    places = ir.Constant(ir.VectorType(_INT32, len(order)), order)
+    return builder.shuffle_vector(value, ir.Constant(value.type, None), places)
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -123,6 +125,21 @@ def rotate(typing: Any, value: Any, places: Any) -> Any:
         return None
     order = [(lane + places.literal_value) % WIDTH for lane in range(WIDTH)]
     return _VECTOR(value, places), lambda c, builder, s, values: _shuffle(builder, values[0], order)
+
+
+@intrinsic
+def divide_four(typing: Any, left: Any, right: Any, first: Any) -> Any:
+    """`left / right` in four lanes from the constant `first`, and 0 in the others."""
+    if not isinstance(first, types.IntegerLiteral):
+        return None
+    chosen = [first.literal_value + lane for lane in range(4)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        quotient = builder.fdiv(*(_shuffle(builder, value, chosen) for value in values[:2]))
+        order = [chosen.index(lane) if lane in chosen else 4 for lane in range(WIDTH)]
+        return _shuffle(builder, quotient, order)
+
+    return _VECTOR(left, right, first), generate
 
 
 def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -95,6 +95,15 @@ def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, position: 
 
 
 @inline
+def same_bytes(one: Bytes, start: int, length: int, other: Bytes, position: int) -> bool:
+    while length >= 8:
+        if word_at(one, start) != word_at(other, position):
+            return False
+        start, position, length = start + 8, position + 8, length - 8
+    return bool(first_bytes(word_at(one, start) ^ word_at(other, position), length) == 0)
+
+
+@inline
 def hash_bytes(buffer: Bytes, start: int, end: int, seed: int) -> np.uint64:
     state = fold(np.uint64((seed << 32) + end - start) ^ _ODD)
     while end - start >= 8:

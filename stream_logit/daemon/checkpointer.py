@@ -27,9 +27,14 @@ class Checkpointer:
         self._started = 0.0
 
     def start(
-        self, checkpoint: Checkpoint, candidate: Candidate | None, offer: Contribution | None
+        self,
+        checkpoint: Checkpoint,
+        candidate: Candidate | None,
+        offer: Contribution | None,
+        started: float,
     ) -> None:
-        self._running, self._started = Future(), time.monotonic()
+        """`started` is when the shard began to copy its state."""
+        self._running, self._started = Future(), started
         work = (self._running, checkpoint, candidate, offer)
         # Not a pool: a commit can block for ever, and must not keep the process alive.
         threading.Thread(target=self._commit, args=work, name="checkpoint", daemon=True).start()

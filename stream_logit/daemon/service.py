@@ -13,7 +13,7 @@ from stream_logit.daemon.warm_up import warm_up
 from stream_logit.kafka.clients import Clients
 from stream_logit.kafka.cluster import Cluster
 from stream_logit.kafka.group import Group
-from stream_logit.kafka.topics import Limits, prepare_topics
+from stream_logit.kafka.topics import prepare_topics
 from stream_logit.logs import log
 from stream_logit.model.published import Model
 from stream_logit.monitoring.monitor import Monitor
@@ -39,7 +39,6 @@ class Daemon:
         clients = Clients(settings.kafka)
         group = Group(clients, settings, self._wake.set)
         self._context = Context(settings, clients, self.monitor, group, self._fail, warm_start)
-        self._limits: Limits | None = None
         self._shards: dict[int, tuple[threading.Thread, threading.Event]] = {}
         self._member: threading.Thread | None = None
 
@@ -86,7 +85,7 @@ class Daemon:
         settings = self._context.settings
         with Cluster(self._context.clients) as cluster:
             continuity.check_partitions(settings, cluster.existing_topic(self._topic))
-            self._limits = prepare_topics(cluster, settings)
+            prepare_topics(cluster, settings)
         log.info("Learning %s from the topic %s.", settings.model_name, self._topic)
 
     def _match_shards_to_assignment(self) -> None:
@@ -99,10 +98,9 @@ class Daemon:
             if not thread.is_alive():
                 del self._shards[shard]
         for shard in assigned - self._shards.keys():
-            assert self._limits
             stop = threading.Event()
             self.monitor.set_shard(shard, ShardStatus())
-            work = partial(own_shard, self._context, self._limits, shard, stop)
+            work = partial(own_shard, self._context, shard, stop)
             self._shards[shard] = self._context.start_thread(f"shard {shard}", work), stop
         self.monitor.has_joined = has_joined
         if has_joined:

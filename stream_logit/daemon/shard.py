@@ -12,7 +12,7 @@ from stream_logit.errors import UnavailableError
 from stream_logit.kafka.cluster import EARLIEST, Cluster
 from stream_logit.kafka.input import Input
 from stream_logit.kafka.store import Checkpoint, Store
-from stream_logit.kafka.topics import Limits
+from stream_logit.kafka.topics import topic_limits
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.logs import RateLimit, log
 from stream_logit.monitoring.publication import publish_here
@@ -27,13 +27,13 @@ _USUAL_INTERVAL_SECONDS = 10.0
 _MAX_HELD_REJECTIONS, _MAX_HELD_BYTES = 5000, 16 << 20
 
 
-def own_shard(context: Context, limits: Limits, shard: int, stop: threading.Event) -> None:
+def own_shard(context: Context, shard: int, stop: threading.Event) -> None:
     """After any failure all that is in memory is dropped, and the last checkpoint restored."""
 
     def one_tenure() -> None:
         context.monitor.set_shard(shard, ShardStatus())
         with ExitStack() as clients:
-            Shard(context, limits, shard, stop, clients).run()
+            Shard(context, shard, stop, clients).run()
 
     try:
         context.keep_trying(f"shard {shard}", one_tenure, stop)
@@ -43,7 +43,7 @@ def own_shard(context: Context, limits: Limits, shard: int, stop: threading.Even
 
 class Shard:
     def __init__(
-        self, context: Context, limits: Limits, shard: int, stop: threading.Event, stack: ExitStack
+        self, context: Context, shard: int, stop: threading.Event, stack: ExitStack
     ) -> None:
         settings = context.settings
         self._context, self._settings, self._monitor = context, settings, context.monitor
@@ -62,6 +62,7 @@ class Shard:
             raise UnavailableError(f"The topic {settings.input_topic} was deleted.")
         continuity.check_partitions(settings, topic)
         self._topic = topic
+        limits = topic_limits(self._cluster, settings)
         # The order matters: the former owner is fenced before its last checkpoint is read.
         store = stack.enter_context(Store(self._cluster, settings, limits, shard))
         offsets = self._restore(store)
@@ -190,8 +191,9 @@ class Shard:
     def _checkpoint(self, *, release: bool, restart_timer: bool = True) -> None:
         pipeline, settings = self._pipeline, self._settings
         self._await_checkpoint()
+        started = time.monotonic()
         if restart_timer:
-            self._next_checkpoint = time.monotonic() + self._interval
+            self._next_checkpoint = started + self._interval
         candidate = self._release() if release else None
         if candidate is None and pipeline.offsets == self._saved_offsets:
             return
@@ -202,6 +204,7 @@ class Shard:
             Checkpoint({self._shard: state}, None, self._rejections, offsets, self._topic.id),
             candidate,
             pipeline.publisher.contribution(state) if settings.model.shards > 1 else None,
+            started,
         )
         self._saved_offsets, self._rejections, self._rejected_bytes = state.facts["offsets"], [], 0
         if self._reviews.allows():

@@ -21,6 +21,7 @@ def warm_up(settings: Settings) -> None:
         for outcome in pipeline.learn(reading):
             monitor.record(outcome)
         if candidate := pipeline.release():
+            candidate.snapshot.score(reading.batch)
             Snapshot.of(candidate.to_model(settings, monitor.quality().measures)).score(
                 reading.batch
             )

@@ -73,7 +73,9 @@ class Clients:
             except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingsError(f"Bad setting in kafka.client: {error}") from None
             except (errors.KafkaError, OSError) as error:
-                raise self._cannot_connect(attempt.failure or error) from None
+                causes = [self._cannot_connect(each) for each in (*attempt.failures, error)]
+                # A try that was cut short by the deadline says less than one that was refused.
+                raise min(causes, key=lambda each: isinstance(each, UnavailableError)) from None
 
     def _cannot_connect(self, cause: BaseException) -> StreamLogitError:
         text = " ".join(str(cause).split()).rstrip(".")

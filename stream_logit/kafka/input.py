@@ -31,7 +31,7 @@ class Input:
             max_poll_records=1 << 30,
         )
         seams.hand_over_whole_batches(self._consumer)
-        seams.receive_in_large_pieces(self._consumer)
+        seams.copy_replies_less()
         self.positions: dict[int, int] = {}
 
     def __enter__(self) -> Self:

@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -80,45 +81,41 @@ def hand_over_whole_batches(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = _BatchRecords
 
 
-def receive_in_large_pieces(consumer: Any) -> None:
-    """The library reads 4 KiB at a time, and copies a reply twice on its way in and out."""
-    manager = consumer._manager
-    build = manager._build_transport
-
-    async def build_transport(*arguments: Any, **options: Any) -> Any:
-        transport = await build(*arguments, **options)
-        transport._sock_recv = partial(_receive, transport, transport._sock_recv)
-        return transport
-
-    manager._build_transport = build_transport
-    for connection in manager._conns.values():
-        if transport := connection.transport:
-            transport._sock_recv = partial(_receive, transport, transport._sock_recv)
+def copy_replies_less() -> None:
+    """For the whole process, so only the daemon and the commands ask for it."""
     parser.KafkaBytes = _Frame
 
 
-def _receive(transport: Any, usual: Callable[[], Any]) -> Any:
-    """TLS, the end of the connection and every failure are left to the library."""
-    if type(transport._sock) is socket.socket:
-        try:
-            if data := transport._sock.recv(_RECEIVE_BYTES):
-                return data, None
-        except OSError:
-            pass
-    return usual()
-
-
 class _Frame(KafkaBytes):  # type: ignore[misc]
+    """The library's copies a reply twice on its way in, and twice on its way out."""
+
     _idx: int
 
-    def read(self, nbytes: int | None = None) -> bytes:
-        start = self._idx
-        self._idx = len(self) if nbytes is None else min(start + nbytes, len(self))
-        return bytes(memoryview(self)[start : self._idx])
+    def read(self, nbytes: int | None = None) -> Any:
+        if nbytes is not None:
+            return super().read(nbytes)
+        start, self._idx = self._idx, len(self)
+        return memoryview(self)[start:]
 
     def write(self, data: bytes) -> None:
         start, self._idx = self._idx, self._idx + len(data)
         memoryview(self)[start : self._idx] = data
+
+
+def _receive(transport: Any, usual: Callable[[], Any]) -> Any:
+    """The library reads 4 KiB at a time, and drops a last reply, such as a refused login."""
+    if type(transport._sock) is socket.socket:
+        with suppress(OSError):
+            if data := transport._sock.recv(_RECEIVE_BYTES):
+                return data, None
+    data, error = usual()
+    return data, None if data else error
+
+
+async def _build_transport(usual: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    transport = await usual(*arguments, **options)
+    transport._sock_recv = partial(_receive, transport, transport._sock_recv)
+    return transport
 
 
 class Connecting(logging.Handler):
@@ -126,16 +123,18 @@ class Connecting(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.failure: BaseException | None = None
+        self.failures: list[BaseException] = []
         self._networks: list[Any] = []
 
     def network(self, **options: Any) -> Any:
         self._networks.append(KafkaNetClient(**options))
+        manager = self._networks[-1]._manager
+        manager._build_transport = partial(_build_transport, manager._build_transport)
         return self._networks[-1]
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
-            self.failure = next((a for a in record.args if isinstance(a, BaseException)), None)
+            self.failures += [each for each in record.args if isinstance(each, BaseException)]
 
     def __enter__(self) -> Self:
         logging.getLogger("kafka.net.manager").addHandler(self)

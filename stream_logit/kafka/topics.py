@@ -48,8 +48,13 @@ def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
             f"model.shards is {settings.model.shards}, but {settings.state_topic} is laid out for "
             f"{state.partitions}. To change it: stop, export, and import with the new number."
         )
-    found = [cluster.topic_settings(name) for name, _, _ in wanted]
-    for (name, _, _), actual in zip(wanted[:2], found, strict=False):
+    return topic_limits(cluster, settings)
+
+
+def topic_limits(cluster: Cluster, settings: Settings) -> Limits:
+    names = (settings.state_topic, settings.weights_topic, settings.rejected_topic)
+    found = [cluster.topic_settings(name) for name in names]
+    for name, actual in zip(names[:2], found, strict=False):
         if actual.get("cleanup.policy", "compact") != "compact":
             raise StreamLogitError(
                 f"The topic {name} has cleanup.policy={actual['cleanup.policy']}, so Kafka would "

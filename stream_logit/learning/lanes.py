@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from stream_logit.compiled.jit import Floats, Table, inline, kernel
-from stream_logit.compiled.simd import WIDTH, Vector, load, prefetch, rotate, store, zeros
+from stream_logit.compiled.simd import (
+    WIDTH,
+    Vector,
+    divide_four,
+    load,
+    prefetch,
+    rotate,
+    store,
+    zeros,
+)
 from stream_logit.learning.scaler import Scaled
 from stream_logit.learning.step import Schedule, error_after_step
 
@@ -21,9 +30,9 @@ LANE_NAMES += ("feature-fast",)
 LANES = len(LANE_NAMES)
 STEADY_LANE = FLOORS.index(0.01)
 
-_GAIN, _START, _FLOOR, _IS_SHARED, _IS_PER_FEATURE, IS_LANE = range(6)
-_BY_LANE = [(1, 1, floor, 1, 0, 1) for floor in FLOORS]
-_BY_LANE += [(*lane, 0, 1, 1) for lane in _PER_FEATURE] + [(0, 1, 0, 0, 0, 0)] * (WIDTH - LANES)
+_GAIN, _START, _FLOOR, _IS_SHARED, IS_LANE = range(5)
+_BY_LANE = [(1, 1, floor, 1, 1) for floor in FLOORS]
+_BY_LANE += [(*lane, 0, 1) for lane in _PER_FEATURE] + [(0, 1, 0, 0, 0)] * (WIDTH - LANES)
 CONSTANTS = np.ascontiguousarray(np.array(_BY_LANE, np.float64).T)
 _LOOK_AHEAD = 48
 
@@ -37,7 +46,8 @@ def new_rows(count: int) -> Table:
 
 @inline
 def _alphas(row: Vector, gain: Vector, start: Vector, floor: Vector) -> Vector:
-    return gain / (start + rotate(row, 4) * load(CONSTANTS, _IS_PER_FEATURE)) + floor
+    """`floor` already holds the decaying part of the lanes that share their `i`."""
+    return divide_four(gain, start + rotate(row, 4), 8) + floor
 
 
 @kernel
@@ -50,14 +60,14 @@ def learn_lanes(
     `c = p(1 - p)` after the step. `schedule.floor` multiplies every floor here.
     `alphas` is scratch space, a row for each feature of the widest record.
     """
-    is_lane, is_per_feature = load(CONSTANTS, IS_LANE), load(CONSTANTS, _IS_PER_FEATURE)
-    i = schedule.i
+    is_lane = load(CONSTANTS, IS_LANE)
+    i, start = schedule.i, load(CONSTANTS, _START) + schedule.j
     for record in range(len(batch.labels)):
         first, stop = np.uint64(batch.bounds[record]), np.uint64(batch.bounds[record + 1])
         weight = batch.weights[record]
         gain = load(CONSTANTS, _GAIN) * (schedule.gain * weight)
         floor = load(CONSTANTS, _FLOOR) * (schedule.floor * weight)
-        start = load(CONSTANTS, _START) + load(CONSTANTS, _IS_SHARED) * i + schedule.j
+        floor += load(CONSTANTS, _IS_SHARED) * (schedule.gain * weight / (1 + i + schedule.j))
         scored = logit = intercept = load(rows, 0)
         reach = intercept_alpha = _alphas(intercept, gain, start, floor)
         for entry in range(first, stop):
@@ -79,7 +89,7 @@ def learn_lanes(
         sign = 2.0 * batch.labels[record] - 1
         error = error_after_step(logit * is_lane * sign, reach)
         curvature = error * (1 - error)
-        counted = rotate(is_per_feature * (4 * weight) * curvature / (1 + curvature * reach), 12)
+        counted = rotate(divide_four((4 * weight) * curvature, 1 + curvature * reach, 8), 12)
         error *= sign
         store(rows, 0, intercept + intercept_alpha * error + counted)
         for entry in range(first, stop):

@@ -69,7 +69,7 @@ class Learner:
     def score(self, batch: Batch) -> Scores:
         """Changes nothing."""
         if self._settling:
-            logits, _ = self.freeze().score(batch)
+            logits = self.freeze().score(batch)
             return Scores(logits, logits)
         unweighted = batch._replace(weights=np.zeros(batch.size))
         return self.weights.learn(self._scale_known(unweighted), 0, self.steps)
@@ -165,7 +165,7 @@ class Learner:
         self.steps = max(steps, _WARM_STEPS)
         uses = np.full(len(start.keys), float(_WARM_STEPS))
         self._hold_features(start.names, uses)
-        numbers, weights = numeric_slots(start.names), start.weights()[:, None].copy()
+        numbers, weights = numeric_slots(start.names), start.weights[:, None].copy()
         self._set_scale(numbers, start.scaling[numbers, CENTER], start.scaling[numbers, PER_UNIT])
         rescale(weights, start.scaling, self._scaling(start.names))
         self.weights.start_from(weights[:, 0], uses)

@@ -1,7 +1,6 @@
 """A model frozen at one moment: what is published, judged, and exchanged between shards."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +15,7 @@ from stream_logit.learning.index import build_index, find_slots
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE
 from stream_logit.learning.scaler import RAW_LIMIT
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
-from stream_logit.model.published import Model, Term
+from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
 from stream_logit.records.features import Feature
 from stream_logit.records.names import Names
@@ -66,6 +65,7 @@ class Snapshot:
     def find(self, keys: Keys) -> Slots:
         return find_slots(self._index, self.keys, keys)
 
+    @cached_property
     def weights(self) -> Floats:
         if not self.has_lanes:
             return self.rows[:, 0]
@@ -73,29 +73,40 @@ class Snapshot:
         _mix_rows(self.rows, self.mix, weights)
         return weights
 
-    def score(self, batch: Batch) -> tuple[Floats, Floats]:
-        """Each record's logit, and its logit in each lane (no rows without lanes)."""
-        logits, lanes = np.empty(batch.size), np.empty((batch.size * self.has_lanes, WIDTH))
-        entries = (batch.bounds, self.find(batch.keys), batch.values, self.scaling, self.clip)
-        if self.has_lanes:
-            _score_lanes(self.rows, self.mix, *entries, logits, lanes)
-        else:
-            _score(self.rows, *entries, logits)
+    def score(self, batch: Batch) -> Floats:
+        logits = np.empty(batch.size)
+        _score(self.weights, *self._entries(batch), logits)
+        return logits
+
+    def score_lanes(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Each record's logit, and its logit in each lane."""
+        logits, lanes = np.empty(batch.size), np.empty((batch.size, WIDTH))
+        _score_lanes(self.rows, self.mix, *self._entries(batch), logits, lanes)
         return logits, lanes
 
-    def terms(self) -> Iterator[tuple[Feature, Term]]:
-        """Leaves out numbers without spread, which add nothing to a logit."""
-        weights = self.weights()
-        for first in range(1, len(weights), 4096):
-            some = slice(first, first + 4096)
-            for name, weight, (center, per_unit) in zip(
-                self.names.take(some).each(),
-                weights[some].tolist(),
-                self.scaling[some].tolist(),
-                strict=True,
-            ):
-                if per_unit:
-                    yield Feature.decode(name), Term(weight, center, 1 / per_unit)
+    def _entries(self, batch: Batch) -> tuple[Ints, Slots, Floats, Floats, float]:
+        return batch.bounds, self.find(batch.keys), batch.values, self.scaling, self.clip
+
+    def by_name(self) -> dict[str, dict[str, Any]]:
+        """The weights, laid out as in a published model. A number without spread is left out."""
+        numbers = numeric_slots(self.names)
+        numbers = numbers[self.scaling[numbers, PER_UNIT] != 0]
+        terms = zip(self.weights[numbers].tolist(), self.scaling[numbers].tolist(), strict=True)
+        kinds: dict[str, dict[str, Any]] = {"numeric": {}, "categorical": {}, "text": {}}
+        for name, (weight, (center, per_unit)) in zip(
+            self.names.take(numbers).each(), terms, strict=True
+        ):
+            kinds["numeric"][name[1:].decode()] = {
+                "weight": weight,
+                "center": center,
+                "scale": 1 / per_unit,
+            }
+        for field, slots, tokens in self.names.tokens_by_field():
+            kind, path, _ = Feature.decode(field)
+            kinds[kind].setdefault(path, {}).update(
+                zip(tokens, self.weights[slots].tolist(), strict=True)
+            )
+        return kinds
 
     def feature(self, slot: int) -> Feature:
         return Feature.decode(next(self.names.take(slice(slot, slot + 1)).each()))
@@ -124,7 +135,7 @@ def _x(value: float, scaling: Floats, slot: int, clip: float) -> float:
 
 @kernel
 def _score(
-    rows: Floats,
+    weights: Floats,
     bounds: Ints,
     slots: Slots,
     values: Floats,
@@ -133,9 +144,9 @@ def _score(
     logits: Floats,
 ) -> None:
     for record in range(len(logits)):
-        logit = rows[0, 0]
+        logit = weights[0]
         for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
-            logit += rows[slots[entry], 0] * _x(values[entry], scaling, slots[entry], clip)
+            logit += weights[slots[entry]] * _x(values[entry], scaling, slots[entry], clip)
         logits[record] = logit
 
 

@@ -10,25 +10,37 @@ from stream_logit.records.json_codec import encode_json
 
 _KINDS = ("numeric", "categorical", "text")
 _PIECE = 2048  # weights encoded at a time, so that other threads are never kept waiting long
+# By kind and by the field's name as JSON (empty for numbers): runs of an object's members.
+_Share = dict[str, dict[bytes, list[bytes]]]
 
 
 def split_model(model: Model, max_bytes: int) -> list[bytes]:
     """The JSON of each part, none longer than `max_bytes`."""
-    empty = model.with_terms([])
-    room = max_bytes - len(empty.to_json()) - 32
-    shares: list[dict[str, Any]] = [{kind: {} for kind in _KINDS}]
-    used = 0
-    for kind, path, weights, size in _pieces(model, room):
+    head = model.model_dump(exclude=set(_KINDS))
+    room = max_bytes - len(encode_json(head)) - 96
+    shares: list[_Share] = []
+    used = room
+    for kind, path, members in _pieces(model, room):
+        size = len(path) + len(members) + 4
         if used + size > room:
             shares.append({kind: {} for kind in _KINDS})
             used = 0
         used += size
-        held = shares[-1][kind]
-        (held if path is None else held.setdefault(path, {})).update(weights)
+        shares[-1][kind].setdefault(path, []).append(members)
+    shares = shares or [{kind: {} for kind in _KINDS}]
     return [
-        empty.model_copy(update=share | {"part": part, "parts": len(shares)}).to_json()
+        _assembled(head | {"part": part, "parts": len(shares)}, share)
         for part, share in enumerate(shares)
     ]
+
+
+def _assembled(head: dict[str, Any], share: _Share) -> bytes:
+    members = [encode_json(head)[1:-1]]
+    for kind, fields in share.items():
+        joined = ((path, b",".join(pieces)) for path, pieces in fields.items())
+        inner = b",".join(b"%s:{%s}" % (path, text) if path else text for path, text in joined)
+        members.append(b'"%s":{%s}' % (kind.encode(), inner))
+    return b"{%s}" % b",".join(members)
 
 
 def join_parts(parts: Sequence[Model]) -> Model:
@@ -41,26 +53,24 @@ def join_parts(parts: Sequence[Model]) -> Model:
     return parts[0].model_copy(update=whole | {"part": 0, "parts": 1})
 
 
-def _pieces(model: Model, room: int) -> Iterator[tuple[str, str | None, dict[str, Any], int]]:
-    groups: list[tuple[str, str | None, dict[str, Any]]] = [("numeric", None, model.numeric)]
+def _pieces(model: Model, room: int) -> Iterator[tuple[str, bytes, bytes]]:
+    groups: list[tuple[str, bytes, dict[str, Any]]] = [("numeric", b"", model.numeric)]
     for kind in _KINDS[1:]:
-        groups += [(kind, path, weights) for path, weights in getattr(model, kind).items()]
+        groups += [(kind, encode_json(path), held) for path, held in getattr(model, kind).items()]
     for kind, path, weights in groups:
         remaining = iter(weights.items())
-        while piece := list(islice(remaining, _PIECE)):
-            for fitting, size in _halved_to_fit(path or "", piece, room):
-                yield kind, path, fitting, size
+        while piece := dict(islice(remaining, _PIECE)):
+            for members in _halved_to_fit(piece, room - len(path) - 4):
+                yield kind, path, members
 
 
-def _halved_to_fit(
-    path: str, items: list[tuple[str, Any]], room: int
-) -> Iterator[tuple[dict[str, Any], int]]:
-    weights = dict(items)
-    size = len(encode_json({path: weights}))
-    if size <= room:
-        yield weights, size
-    elif len(items) == 1:
+def _halved_to_fit(weights: dict[str, Any], room: int) -> Iterator[bytes]:
+    members = encode_json(weights)[1:-1]
+    if len(members) <= room:
+        yield members
+    elif len(weights) == 1:
         raise StreamLogitError("The weights topic's max.message.bytes is too small. Raise it.")
     else:
-        yield from _halved_to_fit(path, items[: len(items) // 2], room)
-        yield from _halved_to_fit(path, items[len(items) // 2 :], room)
+        items, half = list(weights.items()), len(weights) // 2
+        yield from _halved_to_fit(dict(items[:half]), room)
+        yield from _halved_to_fit(dict(items[half:]), room)

@@ -1,6 +1,7 @@
 """Collects what every thread of the daemon reports, and logs what an operator should know."""
 
 import copy
+import math
 import threading
 import time
 from collections import deque
@@ -199,4 +200,5 @@ class Monitor:
         if view.served and any(map(any, view.quality.confusion["published"])):
             line += f", {measures['published']['accuracy']:.1%} published"
             line += f" (version {view.served.model.version})"
-        log.info("%s; floor %g", line, view.first_shard.floor)
+        floor = view.first_shard.floor
+        log.info("%s", line if math.isnan(floor) else f"{line}; floor {floor:g}")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.compiled.jit import Floats
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 
@@ -34,15 +35,22 @@ def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
     shifts = learner.recent_shifts()
     moved = [
         Movement(str(now.feature(slot)), "mean", float(shifts[slot]))
-        for slot in np.argsort(-abs(shifts))[:_NAMED].tolist()
+        for slot in _largest(abs(shifts))
         if abs(shifts[slot]) > _NOTABLE_SHIFT
     ]
     if before is not None:
         slots = before.find(now.keys)
-        changes = now.weights() - np.where(slots != 0, before.weights()[slots], 0)
+        changes = now.weights - np.where(slots != 0, before.weights[slots], 0)
         effect = abs(changes) * np.sqrt(uses)  # a rare feature's weight moves few predictions
         moved += [
             Movement(str(now.feature(slot)), "weight", float(changes[slot]))
-            for slot in (np.argsort(-effect[1:])[:_NAMED] + 1).tolist()
+            for slot in _largest(effect)
         ]
     return moved
+
+
+def _largest(by_slot: Floats) -> list[int]:
+    """The intercept aside."""
+    count = min(_NAMED, len(by_slot) - 1)
+    slots = np.argpartition(-by_slot[1:], count - 1)[:count] + 1 if count else np.arange(0)
+    return sorted(slots.tolist(), key=lambda slot: -by_slot[slot])

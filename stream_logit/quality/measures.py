@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.compiled.functions import margin_loss
+from stream_logit.compiled.jit import Bytes, Floats, kernel
+from stream_logit.compiled.simd import minimum
 
 MAX_LOSS = -math.log(1e-7)  # as if probabilities were kept within [1e-7, 1 - 1e-7]
 MEASURES = (
@@ -50,8 +52,24 @@ def confusion(logits: Floats, labels: Bytes, threshold: float) -> Floats:
 
 def tally(logits: Floats, labels: Bytes, threshold: float) -> tuple[Floats, Floats]:
     """Counts by `[actual, predicted]`, and the summed loss of each class."""
-    summed = np.bincount(labels, losses(logits, labels), minlength=2)
-    return confusion(logits, labels, threshold), summed.astype(np.float64)
+    counts, summed = np.zeros((2, 2)), np.zeros(2)
+    _tally(logits, labels, logit_of(threshold), counts, summed)
+    return counts, summed
+
+
+@kernel
+def _tally(logits: Floats, labels: Bytes, cut: float, counts: Floats, summed: Floats) -> None:
+    """Only sums, so that it is compiled to work on several records at once."""
+    positives = flagged = found = 0
+    loss_of_all = loss_of_positives = 0.0
+    for record in range(len(labels)):
+        label, above = np.int64(labels[record]), np.int64(logits[record] > cut)
+        positives, flagged, found = positives + label, flagged + above, found + label * above  # type: ignore[assignment]
+        loss = minimum(margin_loss(logits[record] * (2.0 * label - 1)), MAX_LOSS)
+        loss_of_all, loss_of_positives = loss_of_all + loss, loss_of_positives + loss * label
+    counts[0, 0], counts[0, 1] = len(labels) - positives - flagged + found, flagged - found
+    counts[1, 0], counts[1, 1] = positives - found, found
+    summed[0], summed[1] = loss_of_all - loss_of_positives, loss_of_positives
 
 
 def ranking(negatives: Floats, positives: Floats) -> tuple[float, float]:

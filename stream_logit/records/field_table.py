@@ -1,17 +1,18 @@
 """What the scanner knows about each field. It notes new ones, and `RecordRules` decides on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Ints, Keys, Slots, Table, inline
-from stream_logit.compiled.words import SLACK, hash_bytes
+from stream_logit.compiled.words import SLACK, byte_at, copy_bytes, hash_bytes, same_bytes
 from stream_logit.errors import RecordError
 from stream_logit.records.features import MAX_NAME_BYTES, RecordRules, Role
 from stream_logit.records.json_codec import decode_json
 
 CAPACITY = 16_384
 _PATH_STRIDE = MAX_NAME_BYTES + SLACK
+_LEAD_STRIDE = 64
 
 # What to do with a field's value. NEGATIVE and POSITIVE are for spellings of the label.
 UNDECIDED, UNUSUAL, SKIP, ENVELOPE, RECORD, AUTO, CATEGORICAL, NUMERIC = range(8)
@@ -39,6 +40,8 @@ _ENTRY = np.dtype(
         ("seen_in", np.int64),  # the last message that held the path
         ("start", np.int32),  # of the key, in the buffer where it was first seen; or IN_LIST
         ("end", np.int32),  # or the position in the list
+        ("follower", np.uint32),  # the field that came next last time
+        ("lead_length", np.uint32),  # of the bytes between their values, such as `, "age": `
     ]
 )
 
@@ -48,6 +51,7 @@ class Fields(NamedTuple):
     keys: Keys
     entries: Table
     paths: Bytes
+    leads: Bytes
     counters: Ints  # entries in use; messages scanned
 
 
@@ -75,6 +79,32 @@ def find_field(fields: Fields, data: Bytes, parent: int, start: int, end: int) -
 
 
 @inline
+def usual_follower(fields: Fields, data: Bytes, previous: int, at: int, end: int) -> Any:
+    """The next field and where its value starts, if the bytes up to there are as last time.
+
+    Otherwise the field is OVERFLOW. Those bytes were checked then, so they need no second look.
+    """
+    entry = fields.entries[np.uint64(previous)]
+    length = np.int64(entry["lead_length"])
+    usual = (
+        at + length < end
+        and same_bytes(data, at, length, fields.leads, previous * _LEAD_STRIDE)  # type: ignore[arg-type]
+        and byte_at(data, at + length) > ord(" ")
+    )
+    return np.int64(entry["follower"] if usual else OVERFLOW), at + length
+
+
+@inline
+def note_follower(
+    fields: Fields, data: Bytes, previous: int, field: int, start: int, end: int
+) -> None:
+    if previous > TOP and end - start <= _LEAD_STRIDE - SLACK:
+        entry = fields.entries[previous]
+        entry["follower"], entry["lead_length"] = field, end - start
+        copy_bytes(data, start, end - start, fields.leads, previous * _LEAD_STRIDE)
+
+
+@inline
 def path_start(field: int) -> int:
     return field * _PATH_STRIDE
 
@@ -90,6 +120,7 @@ class FieldTable:
             np.zeros(CAPACITY, np.uint64),
             np.zeros(CAPACITY, _ENTRY),
             np.zeros(CAPACITY * _PATH_STRIDE, np.uint8),
+            np.zeros(CAPACITY * _LEAD_STRIDE, np.uint8),
             np.array([TOP + 1, 0], np.int64),
         )
         self.fields.entries["action"][:3] = UNUSUAL, SKIP, ENVELOPE if self._rules.root else RECORD

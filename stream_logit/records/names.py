@@ -1,12 +1,15 @@
 """Many feature names in one buffer."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Ints, Keys, kernel
 from stream_logit.compiled.words import SLACK, copy_bytes, hash_bytes, padded
+
+_AT_A_TIME = 4096  # so that other threads are never kept waiting long
 
 
 class Names(NamedTuple):
@@ -54,10 +57,26 @@ class Names(NamedTuple):
 
     def each(self) -> Iterator[bytes]:
         view = self.data.data
-        for first in range(0, len(self.starts), 4096):
-            some = self.take(slice(first, first + 4096))
+        for first in range(0, len(self.starts), _AT_A_TIME):
+            some = self.take(slice(first, first + _AT_A_TIME))
             for start, end in zip(some.starts.tolist(), some.ends.tolist(), strict=True):
                 yield bytes(view[start:end])
+
+    def tokens_by_field(self) -> Iterator[tuple[bytes, Ints, list[str]]]:
+        """The categories and words, a few of one field at a time: its name, their places, them."""
+        data, starts, ends = self.compact()
+        marks = np.flatnonzero(data == 0xFF)
+        places = np.flatnonzero(np.isin(data[starts], list(b"ct")))
+        fields = Names(data, starts[places], marks).keys()
+        order = np.argsort(fields, kind="stable")
+        for first in range(0, len(order), _AT_A_TIME):
+            some = order[first : first + _AT_A_TIME]
+            joined = Names(data, marks[some], ends[places[some]]).compact().data[:-SLACK]
+            tokens = joined.tobytes().decode(errors="surrogateescape").split("\udcff")[1:]
+            changes = np.flatnonzero(np.diff(fields[some])) + 1
+            for start, stop in pairwise([0, *changes.tolist(), len(some)]):
+                field = data[starts[places[some[start]]] : marks[some[start]]].tobytes()
+                yield field, places[some[start:stop]], tokens[start:stop]
 
 
 @kernel

@@ -18,7 +18,9 @@ QUOTE, PLUS, MINUS, POINT, ZERO = b'"+-.0'
 _EACH_BYTE = np.uint64(0x0101010101010101)
 _HIGH_BITS = np.uint64(0x8080808080808080)
 _QUOTES, _BACKSLASHES, _SPACES = (_EACH_BYTE * np.uint64(byte) for byte in b'"\\ ')
+_ZEROS, _PAST_NINE = (_EACH_BYTE * np.uint64(byte) for byte in (ZERO, 0x80 - 10))
 _MAX_DIGITS = 18
+_TENS = 10 ** np.arange(_MAX_DIGITS + 1, dtype=np.int64)
 _MAX_POWER = 60
 _POWERS = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWER_HIGH = np.array([float(power) for power in _POWERS])
@@ -127,14 +129,30 @@ def _scaled(digits: int, power: int) -> float:
 
 
 @inline
+def _eight_digits(word: np.uint64) -> Any:
+    """Joins neighbouring digits, then pairs, then fours."""
+    word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+    word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+    return np.int64((word * np.uint64(10_000) + (word >> np.uint64(32))) & np.uint64(0xFFFFFFFF))
+
+
+@inline
 def _read_digits(data: Bytes, position: int, end: int, digits: int) -> tuple[int, int]:
     """Appends a run of digits; too many of them make the result negative."""
     while position < end:
-        digit = byte_at(data, position) - ZERO
-        if digit < 0 or digit > 9:
+        word = word_at(data, position) ^ _ZEROS
+        count = min(first_marked_byte(((word + _PAST_NINE) | word) & _HIGH_BITS), end - position)
+        if count == 0:
             break
-        digits = digits * 10 + digit if 0 <= digits < 10 ** (_MAX_DIGITS - 1) else -1
-        position += 1
+        value = _eight_digits(word << np.uint64(64 - 8 * count))
+        digits = (
+            digits * _TENS[np.uint64(count)] + value
+            if 0 <= digits < _TENS[np.uint64(_MAX_DIGITS - count)]
+            else -1
+        )
+        position += count
+        if count < 8:
+            break
     return position, digits
 
 

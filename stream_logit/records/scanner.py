@@ -15,7 +15,14 @@ from stream_logit.compiled.words import SLACK, byte_at, copy_bytes, hash_bytes, 
 from stream_logit.records import field_table as table
 from stream_logit.records.batch import Batch
 from stream_logit.records.features import MAX_FEATURES, MAX_NAME_BYTES, MAX_WEIGHT, RecordRules
-from stream_logit.records.field_table import Fields, FieldTable, find_field, path_start
+from stream_logit.records.field_table import (
+    Fields,
+    FieldTable,
+    find_field,
+    note_follower,
+    path_start,
+    usual_follower,
+)
 from stream_logit.records.json_codec import MAX_DEPTH, MAX_MESSAGE_BYTES, REGISTRY_PREFIX_BYTES
 from stream_logit.records.messages import Messages
 from stream_logit.records.names import Names
@@ -113,7 +120,7 @@ def _scan_message(
     data: Bytes, at: int, end: int, fields: Fields, stack: Ints, output: _Output, record: int
 ) -> bool:
     """Goes on past an undecided field, to note all the others in the same round."""
-    entry = output.bounds[record]
+    entry, message = output.bounds[record], fields.counters[1]
     label, weight, decided = -1, 1.0, True
     at = skip_spaces(data, at, end)
     if peek(data, at, end) != _OPEN_OBJECT:
@@ -121,58 +128,40 @@ def _scan_message(
     # The open container: its field, the next position if it is a list, and its first entry.
     parent, position, first_entry = _wide(table.TOP), _wide(_IN_OBJECT), entry
     within = _wide(fields.entries[table.TOP]["action"])
-    depth, at, opened = 1, at + 1, True
+    depth, at, opened, previous = 1, at + 1, True, _wide(table.SKIPPED)
     while True:
-        at = skip_spaces(data, at, end)
-        byte = peek(data, at, end)
-        if byte == (_CLOSE_OBJECT if position == _IN_OBJECT else _CLOSE_LIST):
-            depth, at, opened = depth - 1, at + 1, False
-            if depth == 0:
-                break
-            parent, position, first_entry = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-            within = _wide(fields.entries[parent]["action"])
-            continue
-        if not opened:
-            if byte != _COMMA:
+        field, value_at = usual_follower(fields, data, previous, at, end)
+        listed = False
+        if field == table.OVERFLOW:
+            lead, at = at, skip_spaces(data, at, end)
+            if peek(data, at, end) == (_CLOSE_OBJECT if position == _IN_OBJECT else _CLOSE_LIST):
+                depth, at, opened, previous = depth - 1, at + 1, False, table.SKIPPED
+                if depth == 0:
+                    break
+                parent, position, first_entry = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+                within = _wide(fields.entries[parent]["action"])
+                continue
+            key_start, key_end, value_at = _read_lead(data, at, end, opened, position)
+            if value_at == FAILED:
                 return False
-            at = skip_spaces(data, at + 1, end)
-            byte = peek(data, at, end)
-        opened = False
+            if position != _IN_OBJECT:
+                position, listed = position + 1, _is_listed(peek(data, value_at, end), within)
+            if within == table.SKIP or listed:
+                field = parent if listed else table.SKIPPED
+            else:
+                field = find_field(fields, data, parent, key_start, key_end)
+                note_follower(fields, data, previous, field, lead, value_at)
+        at, byte, opened = value_at, peek(data, value_at, end), False
 
-        key_start, key_end, listed = table.IN_LIST, position, False
-        if position == _IN_OBJECT:
-            key_start = at + 1
-            key_end = closing_quote(data, key_start, end) if byte == QUOTE else FAILED
-            if key_end == FAILED:
+        action = table.CATEGORICAL if listed else _wide(fields.entries[np.uint64(field)]["action"])
+        if not listed and field != table.SKIPPED:
+            twin = fields.entries[fields.entries[np.uint64(field)]["twin"]]
+            if action == table.UNUSUAL or twin["seen_in"] == message:
                 return False
-            at = skip_spaces(data, key_end + 1, end)
-            if peek(data, at, end) != _COLON:
-                return False
-            at = skip_spaces(data, at + 1, end)
-            byte = peek(data, at, end)
-        else:
-            position += 1
-            if position > MAX_FEATURES:
-                return False
-            nested = byte == _OPEN_OBJECT or byte == _OPEN_LIST
-            worded = byte == QUOTE or byte == ord("t") or byte == ord("f")
-            listed = not nested and (
-                within == table.CATEGORICAL or (within == table.AUTO and worded)
-            )
-
-        if within == table.SKIP:
-            field, action = table.SKIPPED, table.SKIP
-        elif listed:
-            field, action = parent, table.CATEGORICAL
-        else:
-            field = find_field(fields, data, parent, key_start, key_end)
-            action = fields.entries[field]["action"]
-            twin = fields.entries[fields.entries[field]["twin"]]
-            if action == table.UNUSUAL or twin["seen_in"] == fields.counters[1]:
-                return False
-            twin["seen_in"] = fields.counters[1]
+            twin["seen_in"] = message
             if action == table.UNDECIDED:
                 field, action, decided = table.SKIPPED, table.SKIP, False
+        previous = field if position == _IN_OBJECT else table.SKIPPED
 
         if byte == _OPEN_OBJECT or byte == _OPEN_LIST:
             wraps = action == table.ENVELOPE or action == table.RECORD
@@ -181,7 +170,7 @@ def _scan_message(
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, position, first_entry
             parent, within, first_entry = field, action, entry
             position = _IN_OBJECT if byte == _OPEN_OBJECT else 0
-            depth, at, opened = depth + 1, at + 1, True
+            depth, at, opened, previous = depth + 1, at + 1, True, table.SKIPPED
             continue
 
         start = at
@@ -205,6 +194,31 @@ def _scan_message(
         return False
     output.labels[record], output.weights[record], output.bounds[record + 1] = label, weight, entry
     return True
+
+
+@inline
+def _read_lead(data: Bytes, at: int, end: int, opened: bool, position: int) -> tuple[int, int, int]:
+    """The comma and the key before a value: the key's bounds, and the value's start or FAILED."""
+    if not opened:
+        if peek(data, at, end) != _COMMA:
+            return 0, 0, FAILED
+        at = skip_spaces(data, at + 1, end)
+    if position != _IN_OBJECT:
+        return table.IN_LIST, position, at if position < MAX_FEATURES else FAILED
+    key_end = closing_quote(data, at + 1, end) if peek(data, at, end) == QUOTE else FAILED
+    if key_end == FAILED:
+        return 0, 0, FAILED
+    colon = skip_spaces(data, key_end + 1, end)
+    value_at = skip_spaces(data, colon + 1, end) if peek(data, colon, end) == _COLON else FAILED
+    return at + 1, key_end, value_at
+
+
+@inline
+def _is_listed(byte: int, within: int) -> bool:
+    """Whether the list item that starts with this byte is a category of the list itself."""
+    if within == table.CATEGORICAL:
+        return byte != _OPEN_OBJECT and byte != _OPEN_LIST
+    return within == table.AUTO and (byte == QUOTE or byte == ord("t") or byte == ord("f"))
 
 
 @inline
@@ -257,7 +271,8 @@ def _add_value(
     if math.isnan(number) if numeric else action == table.NUMERIC:
         return FAILED
 
-    at, path_length = output.name_bounds[entry], fields.entries[field]["path_length"]
+    here = np.uint64(entry)  # an unsigned index needs no check for being negative
+    at, path_length = output.name_bounds[here], fields.entries[np.uint64(field)]["path_length"]
     length = 1 + path_length + (0 if numeric else 1 + end - start)
     full = entry == len(output.values) or at + length + 2 * SLACK > len(output.names)
     if full or length > MAX_NAME_BYTES:
@@ -267,8 +282,8 @@ def _add_value(
     if not numeric:
         put_word(output.names, at + 1 + path_length, _SEPARATOR)
         copy_bytes(data, start, end - start, output.names, at + 2 + path_length)
-    output.values[entry] = number if numeric else math.nan
-    output.name_bounds[entry + 1] = at + length
+    output.values[here] = number if numeric else math.nan
+    output.name_bounds[here + np.uint64(1)] = at + length
     return entry + 1
 
 

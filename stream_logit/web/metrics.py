@@ -68,7 +68,7 @@ def _counts(view: View) -> Iterator[Row]:
     yield "loss_total", "Summed log loss.", "model", dict(zip(MODELS, totals.losses, strict=True))
     for metric, (event, text) in _EVENTS.items():
         yield metric, text, "", totals.events[event]
-    yield "checkpoint_seconds_total", "Time that commits took.", "", totals.checkpoint_seconds
+    yield "checkpoint_seconds_total", "Time that they took.", "", totals.checkpoint_seconds
     saved = {(s, o): n for s, counts in view.checkpointed.items() for o, n in counts.items()}
     yield "checkpointed_records", "Records since the model began.", "shard outcome", saved
 

@@ -57,7 +57,7 @@ class Running:
     def log(self):
         return Path(self._log.name).read_text()
 
-    def until(self, condition, seconds=90, every=0.05):
+    def until(self, condition, seconds=90, every=0.1):
         def holds():
             ended = self.process.poll() is not None
             value = condition()
@@ -89,15 +89,17 @@ class Running:
     def post(self, path, **options):
         return self.request("POST", path, **options)
 
-    def samples(self):
-        families = text_string_to_metric_families(self.get("/metrics").text)
+    def samples(self, name=""):
+        lines = self.get("/metrics").text.split("\n")
+        wanted = "\n".join(line for line in lines if line.startswith(f"stream_logit_{name}"))
+        families = text_string_to_metric_families(wanted)
         return [sample for family in families for sample in family.samples]
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
         return sum(
             sample.value
-            for sample in self.samples()
+            for sample in self.samples(name)
             if sample.name == f"stream_logit_{name}" and labels.items() <= sample.labels.items()
         )
 

@@ -29,6 +29,7 @@ def live_weights(cli, tmp_path):
 @pytest.mark.parametrize(
     "model", [{"alpha_floor": "auto"}, {"alpha_floor": 0.01, "passes": 2, "window": 700}], ids=str
 )
+@pytest.mark.long
 def test_after_ten_kills_the_live_model_is_that_of_an_unbroken_run(
     kafka, on, start, live_weights, model
 ):

@@ -37,6 +37,7 @@ def gone(processes):
     )
 
 
+@pytest.mark.long
 def test_the_demo_tells_its_story_and_every_grafana_query_has_data(tmp_path):
     local_broker(tmp_path)
     with Running({}, command=(*COMMAND, "demo")) as demo, scraping(demo, tmp_path) as query:
@@ -56,8 +57,9 @@ def test_the_demo_tells_its_story_and_every_grafana_query_has_data(tmp_path):
             expect(page.locator("#rejections")).to_contain_text("offset")
             assert len(set(plotted(page, "step-chart"))) > 2 and page.errors == []
         children = psutil.Process(demo.process.pid).children(recursive=True)
+        assert "java" in [child.name() for child in children]
         demo.stop()
-        assert "java" in str(children) and gone(children)
+        assert gone(children)
 
 
 def without_jars():
@@ -97,6 +99,7 @@ def test_the_broker_keeps_its_data_and_leaves_no_jvm_even_when_killed(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.long
 def test_it_installs_outside_the_checkout_and_runs(kafka, on, tmp_path, source):
     def call(*command):
         subprocess.run(command, cwd=tmp_path, check=True)

@@ -126,6 +126,7 @@ class Fleet:
         self.instances += [self._launch() for _ in range(3 - len(self.instances))]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(0)
 def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start):
     kafka, draw = (

@@ -68,11 +68,12 @@ def test_export_and_import_change_the_number_of_shards(kafka, on, run, cli, tmp_
     was = Model(**run(before, 3990))
     cli("export", file, before)
     cli("import", file, "--yes", after)
-    kafka.send(topic, RECORDS[3990:], lambda n: n % 3)
+    after["records.weight"] = "w"  # these make it publish, and teach it nothing
+    kafka.send(topic, [record | {"w": 0} for record in RECORDS[3990:]], lambda n: n % 3)
     now = Model(**run(after, 4000))
     assert now.version > was.version and not audit.objections(kafka, topic, RECORDS, new)
     assert now.probabilities(RECORDS[:200]) == pytest.approx(
-        was.probabilities(RECORDS[:200]), abs=0.05
+        was.probabilities(RECORDS[:200]), abs=0.02
     )
 
 

@@ -3,11 +3,14 @@
 import signal
 import time
 
+import pytest
+
 from tests.support import audit, streams
 from tests.support.kafka import Kafka
 from tests.support.services import local_broker
 
 
+@pytest.mark.long
 def test_it_rides_out_a_broker_that_is_down_at_start_and_later_for_a_minute(start, cli, tmp_path):
     messages = audit.with_bad_ones(streams.mixed(4000))
     with local_broker(tmp_path) as broker:

@@ -16,6 +16,7 @@ from tests.support.processes import ROOT
 from tests.support.services import local_broker
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.xdist_group("secured")  # so that one broker serves them all
 PASSWORD = "hunter2"
 MESSAGES = audit.with_bad_ones(streams.mixed(300))
 _MODULES = "org.apache.kafka.common.security"
