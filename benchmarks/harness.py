@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -124,7 +124,7 @@ def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
         usage = Usage(daemon.process.pid)
         daemon.until_logged("starting a new model")
         started, cpu_before = time.monotonic(), usage.cpu_seconds()
-        with meanwhile(daemon) if meanwhile else suppress():
+        with meanwhile(daemon) if meanwhile else nullcontext():
             while (done := daemon.metric("records_total")) < count:
                 elapsed = time.monotonic() - started
                 time.sleep(min(1, max(0.05, (count - done) * elapsed / max(done, 1) * 0.8)))

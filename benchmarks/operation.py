@@ -95,7 +95,8 @@ def full_model(kafka, repeats, count=50_000_000):
             f"peak {usage.megabytes:.0f}",
         )
         print(
-            f"Checkpoints of {daemon.metric('features'):,.0f} features: {seconds / (time.monotonic() - started):.1%} of the time"
+            f"Checkpoints of {daemon.metric('features'):,.0f} features: "
+            f"{seconds / (time.monotonic() - started):.1%} of the time"
         )
         daemon.stop()
     restarts = []
@@ -214,7 +215,8 @@ def scaling(kafka, repeats):
                 usage.cpu_seconds()
                 time.sleep(0.05)
             print(
-                f"evaluate, {copies * 100_000:,} rows: {time.monotonic() - started:.1f} s, {usage.megabytes:.0f} MB"
+                f"evaluate, {copies * 100_000:,} rows: "
+                f"{time.monotonic() - started:.1f} s, {usage.megabytes:.0f} MB"
             )
 
 

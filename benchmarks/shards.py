@@ -85,7 +85,8 @@ def cpu(kafka, arguments):
             one, four = (run_daemon(kafka, topic, count, {"model.shards": n}) for n in (1, 4))
             ratios.append(four.cpu_seconds / one.cpu_seconds)
         print(
-            f"{kind}: four shards take {spread(ratios, '.2f')} times the CPU, in {four.megabytes:.0f} MB"
+            f"{kind}: four shards take {spread(ratios, '.2f')} times the CPU, "
+            f"in {four.megabytes:.0f} MB"
         )
 
 
@@ -105,7 +106,8 @@ def exchange(kafka, arguments):
             times.append(1000 * (time.process_time() - started) / 3)
         size, held = sum(len(value) for _, value in messages), pipeline.learner.vocabulary.size - 1
         print(
-            f"{held:,} features: {size / 1e6:.2f} MB and {statistics.median(times[1:]):.0f} ms for each peer"
+            f"{held:,} features: {size / 1e6:.2f} MB "
+            f"and {statistics.median(times[1:]):.0f} ms for each peer"
         )
 
 

@@ -86,12 +86,13 @@ def contenders(kafka, kind, count, folder):
     schema.write_text(json.dumps(avro_schema(kind)))
     avro = {"records.format": "avro", "records.schema_file": str(schema)}
     return {
+        # First, which also brings the topic into the page cache for the others.
+        "kcat to nowhere": lambda: run_peers(count, None, kcat()),
         "stream-logit, floor 0.01": partial(daemon, {"model.alpha_floor": 0.01}),
         "stream-logit, auto": daemon,
         VW: vowpal_wabbit,
         f"{VW}, plain SGD": partial(vowpal_wabbit, "--sgd"),
         RIVER: river,
-        "kcat to nowhere": lambda: run_peers(count, None, kcat()),
         "auto, zstd": partial(daemon, producer=("compression.type=zstd",)),
         "auto, batches of ten": partial(daemon, None, count // 4, ("batch.num.messages=10",)),
         "auto, Avro": lambda: run_daemon(

@@ -24,13 +24,16 @@ KEYS = ["a", "b", "c", "n", "t", "w", "skip", "a.b", "", "é", "0", "label", "k"
 KEYS += ["k" * 254, "abcde", "abcdef", "abcdefgh"]
 SCALARS = """0 -0 1 -1 1.0 2.50 1e2 1E-2 1e+400 1e-400 0e999999999999999999999 -0.0 9007199254740993
     0.1234567890123456789012 123456789012345678 1234567890123456789 4.9e-324 12345678 123456789
+    01 -01.5 1. -.5 1.e2 0.5e 1.2.3 --1 1234567. 123456.7
     true false null NaN Infinity -Infinity "" "NA" "?" "null" "x" "X" "1" "2.0" "007" "+1" ".5" "5."
     "1e3" "1e" "-" "yes" "é" "東京" "😀" "a\\nb" "\\u00e9" "-0" "NaN" """.split()  # noqa: SIM905
 DAMAGE = [b"", *(bytes([byte]) for byte in b'{}[],:"\\ \n\t\0-+.e019\x1f\x7f\x80\xc3\xed\xf4\xff/')]
 
 
 def number(draw):
-    kind = draw.randrange(4)
+    kind = draw.randrange(5)
+    if kind == 4:
+        return f"{draw.gauss() * 10 ** draw.randint(0, 8):.{draw.randint(0, 7)}f}"
     if kind == 0:
         return (
             repr(struct.unpack("d", draw.randbytes(8))[0]).replace("nan", "1").replace("inf", "1")
@@ -51,6 +54,9 @@ def value(draw, depth):
 
 def record(draw, depth=0):
     gap = draw.choice(["", "", " ", "\n\t"])
+    if draw.random() < 0.3:  # the same keys again and again, as the scanner expects
+        members = [f'"{key}":{value(draw, 4)}' for key in ("abcde", "0", "b", "k" * 14)]
+        return '{"label":1,' + ",".join(members + members[1:] * (draw.random() < 0.05)) + "}"
     keys = sorted(draw.sample(KEYS, draw.randrange(5))) + draw.choices(KEYS, k=draw.random() < 0.1)
     pairs = [(key, value(draw, depth)) for key in keys] + [
         ("label", draw.choice(["0", "1", '"x"']))

@@ -1,5 +1,6 @@
 """Commands that keep running: run, demo and broker."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -16,7 +17,7 @@ import typer
 from stream_logit.cli import options as o
 from stream_logit.model.published import Model
 
-_LARGEST_REUSED_BYTES = 30 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _DEMO_SETTINGS = {
     "kafka.topic": "customers",
     "name": "churn",
@@ -44,8 +45,10 @@ def _stop_on_signals() -> threading.Event:
 def _tune_interpreter() -> None:
     sys.setswitchinterval(0.001)  # a request waits this long for each turn while Python is busy
     gc.freeze()  # collections then pass over the many objects that imports made
-    # Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in anew.
-    bytes(_LARGEST_REUSED_BYTES)
+    # glibc would give each batch's buffers back and fault them in anew, yet hoard a model's copies.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 6 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 24 << 20)
 
 
 def run(

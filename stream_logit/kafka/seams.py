@@ -13,7 +13,7 @@ from kafka.protocol import parser
 from kafka.protocol.frame import KafkaBytes
 from kafka.record.default_records import DefaultRecordBatch
 
-_RECEIVE_BYTES = 1 << 20
+_FIRST_BYTES, _WAKE_BYTES = 32 << 10, 1 << 20
 
 
 class _SafeRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -87,7 +87,7 @@ def copy_replies_less() -> None:
 
 
 class _Frame(KafkaBytes):  # type: ignore[misc]
-    """The library's copies a reply twice on its way in, and twice on its way out."""
+    """The library's copies a whole reply twice before it is decoded."""
 
     _idx: int
 
@@ -97,19 +97,33 @@ class _Frame(KafkaBytes):  # type: ignore[misc]
         start, self._idx = self._idx, len(self)
         return memoryview(self)[start:]
 
-    def write(self, data: bytes) -> None:
-        start, self._idx = self._idx, self._idx + len(data)
-        memoryview(self)[start : self._idx] = data
-
 
 def _receive(transport: Any, usual: Callable[[], Any]) -> Any:
     """The library reads 4 KiB at a time, and drops a last reply, such as a refused login."""
-    if type(transport._sock) is socket.socket:
-        with suppress(OSError):
-            if data := transport._sock.recv(_RECEIVE_BYTES):
+    if type(transport._sock) is socket.socket:  # not TLS
+        replies, connection = transport._protocol.parser, transport._sock
+        try:
+            if replies._receiving and replies._rbuffer.tell() < len(replies._rbuffer) - 1:
+                if _fill(replies._rbuffer, connection):
+                    return b"", None
+            elif data := connection.recv(_FIRST_BYTES):
                 return data, None
+        except BlockingIOError:
+            return b"", None
+        except OSError:
+            pass  # the library finds the connection broken too
     data, error = usual()
     return data, None if data else error
+
+
+def _fill(frame: Any, connection: socket.socket) -> bool:
+    """Reads straight into a reply, but for its last byte, on which the library finishes it."""
+    count = connection.recv_into(memoryview(frame)[frame.tell() : -1])
+    frame.seek(frame.tell() + count)
+    wanted = min(len(frame) - frame.tell(), _WAKE_BYTES)
+    with suppress(OSError):  # without it, the network thread wakes for every few packets
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
+    return count > 0
 
 
 async def _build_transport(usual: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

@@ -1,5 +1,7 @@
 """A hash index from feature key to slot. Slot 0 is the intercept's, and here means "absent"."""
 
+from typing import Any
+
 import numpy as np
 
 from stream_logit.compiled.jit import Keys, Slots, inline, kernel
@@ -33,11 +35,13 @@ def place_of(index: Slots, keys: Keys, key: np.uint64) -> np.uint64:
 
 
 @inline
-def look_ahead(index: Slots, keys: Keys, wanted: Keys, entry: int) -> None:
-    """Asks for what a later `place_of` will read: first the place, and nearer the time its key."""
+def look_ahead(index: Slots, keys: Keys, wanted: Keys, entry: int) -> Any:
+    """Asks for what a later `place_of` will read, and returns the slot that it will likely find."""
     mask, last = np.uint64(len(index) - 1), len(wanted) - 1
     prefetch(index, np.int64(wanted[min(entry + 2 * _LOOK_AHEAD, last)] & mask))
-    prefetch(keys, np.int64(index[wanted[min(entry + _LOOK_AHEAD, last)] & mask]))
+    slot = np.int64(index[wanted[min(entry + _LOOK_AHEAD, last)] & mask])
+    prefetch(keys, slot)
+    return slot
 
 
 @inline

@@ -1,10 +1,11 @@
 """The features a model holds, by name, up to a limit."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Flags, Floats, Ints, Keys, Slots, inline, kernel
+from stream_logit.compiled.simd import prefetch
 from stream_logit.compiled.words import SLACK, copy_bytes
 from stream_logit.learning.index import (
     CACHED_FEATURES,
@@ -107,7 +108,8 @@ def _admit(tables: _Tables, batch: Batch, first: int, slots: Slots, fresh: Flags
         tables.uses[0] += learned
         for entry in range(np.uint64(start), np.uint64(stop)):
             if tables.counters[_SIZE] > CACHED_FEATURES:
-                look_ahead(tables.places, tables.keys, batch.keys, np.int64(entry))  # type: ignore[arg-type]
+                here: Any = np.int64(entry)
+                prefetch(tables.uses, look_ahead(tables.places, tables.keys, batch.keys, here))
             slot = tables.places[place_of(tables.places, tables.keys, batch.keys[entry])]
             if learned:
                 if slot == 0:

@@ -66,6 +66,11 @@ def is_missing_text(data: Bytes, start: int, end: int) -> bool:
 
 
 @inline
+def may_be_number(data: Bytes, start: int, end: int) -> bool:
+    return byte_at(data, start) <= ord("9") and read_number(data, start, end, True)[0] == end
+
+
+@inline
 def _utf8_length(data: Bytes, position: int, end: int) -> int:
     """The length of a valid character of two to four bytes, or 0."""
     lead = byte_at(data, position)
@@ -129,6 +134,12 @@ def _scaled(digits: int, power: int) -> float:
 
 
 @inline
+def _leading_digits(word: np.uint64) -> int:
+    """Here and below, each byte of the word is a character less ZERO."""
+    return int(first_marked_byte(((word + _PAST_NINE) | word) & _HIGH_BITS))
+
+
+@inline
 def _eight_digits(word: np.uint64) -> Any:
     """Joins neighbouring digits, then pairs, then fours."""
     word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
@@ -141,7 +152,7 @@ def _read_digits(data: Bytes, position: int, end: int, digits: int) -> tuple[int
     """Appends a run of digits; too many of them make the result negative."""
     while position < end:
         word = word_at(data, position) ^ _ZEROS
-        count = min(first_marked_byte(((word + _PAST_NINE) | word) & _HIGH_BITS), end - position)
+        count = min(_leading_digits(word), end - position)
         if count == 0:
             break
         value = _eight_digits(word << np.uint64(64 - 8 * count))
@@ -154,6 +165,27 @@ def _read_digits(data: Bytes, position: int, end: int, digits: int) -> tuple[int
         if count < 8:
             break
     return position, digits
+
+
+@inline
+def read_short_number(data: Bytes, position: int, end: int) -> tuple[int, float]:
+    """A number of up to six digits and no exponent, from one word. Otherwise FAILED."""
+    negative = byte_at(data, position) == MINUS
+    position += negative
+    word = word_at(data, position) ^ _ZEROS
+    whole = count = length = _leading_digits(word) & 7
+    if byte_at(data, position + whole) == POINT:
+        word = first_bytes(word, whole) | (word >> np.uint64(8)) ^ first_bytes(
+            word >> np.uint64(8), whole
+        )
+        count = _leading_digits(word)
+        length = count + 1 if whole < count < 7 else 0
+    stop, padded = position + length, whole > 1 and word & np.uint64(0xFF) == 0
+    if whole == 0 or length == 0 or padded or stop >= end or byte_at(data, stop) | 32 == ord("e"):
+        return FAILED, 0.0
+    digits = float(_eight_digits(word << np.uint64(64 - 8 * count)))
+    size = digits / _POWER_HIGH[np.uint64(_MAX_POWER + count - whole)]
+    return stop, size * (1 - 2 * negative) + 0.0
 
 
 @inline

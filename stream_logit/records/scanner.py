@@ -35,8 +35,10 @@ from stream_logit.records.scan_tokens import (
     as_word,
     closing_quote,
     is_missing_text,
+    may_be_number,
     peek,
     read_number,
+    read_short_number,
     skip_spaces,
     starts_with,
 )
@@ -130,6 +132,8 @@ def _scan_message(
     within = _wide(fields.entries[table.TOP]["action"])
     depth, at, opened, previous = 1, at + 1, True, _wide(table.SKIPPED)
     while True:
+        if previous != table.SKIPPED:
+            at, previous, entry = _scan_usual_run(data, at, end, fields, previous, output, entry)
         field, value_at = usual_follower(fields, data, previous, at, end)
         listed = False
         if field == table.OVERFLOW:
@@ -194,6 +198,42 @@ def _scan_message(
         return False
     output.labels[record], output.weights[record], output.bounds[record + 1] = label, weight, entry
     return True
+
+
+@inline
+def _scan_usual_run(
+    data: Bytes, at: int, end: int, fields: Fields, previous: int, output: _Output, entry: int
+) -> tuple[int, int, int]:
+    """Short numbers and plain words in the fields' usual order. Stops before anything else."""
+    message = fields.counters[1]
+    while True:
+        field, start = usual_follower(fields, data, previous, at, end)
+        known = fields.entries[np.uint64(field)]
+        if known["action"] != table.AUTO or known["twin"] != field or known["seen_in"] == message:
+            break
+        if byte_at(data, start) != QUOTE:
+            stop, number = read_short_number(data, start, end)
+            added = (
+                FAILED
+                if stop == FAILED
+                else _write(data, 0, 0, number, fields, field, output, entry)
+            )
+        else:
+            start, stop = start + 1, closing_quote(data, start + 1, end)
+            if (
+                stop == FAILED
+                or is_missing_text(data, start, stop)
+                or may_be_number(data, start, stop)
+            ):
+                break
+            added, stop = (
+                _write(data, start, stop, math.nan, fields, field, output, entry),
+                stop + 1,
+            )
+        if added == FAILED:
+            break
+        known["seen_in"], at, previous, entry = message, stop, field, added
+    return at, previous, entry
 
 
 @inline
@@ -270,7 +310,22 @@ def _add_value(
         numeric = False
     if math.isnan(number) if numeric else action == table.NUMERIC:
         return FAILED
+    return _write(data, start, end, number if numeric else math.nan, fields, field, output, entry)
 
+
+@inline
+def _write(
+    data: Bytes,
+    start: int,
+    end: int,
+    number: float,
+    fields: Fields,
+    field: int,
+    output: _Output,
+    entry: int,
+) -> int:
+    """A number, or for NaN the category `data[start:end]`. Returns the next entry, or FAILED."""
+    numeric = not math.isnan(number)
     here = np.uint64(entry)  # an unsigned index needs no check for being negative
     at, path_length = output.name_bounds[here], fields.entries[np.uint64(field)]["path_length"]
     length = 1 + path_length + (0 if numeric else 1 + end - start)
@@ -282,7 +337,7 @@ def _add_value(
     if not numeric:
         put_word(output.names, at + 1 + path_length, _SEPARATOR)
         copy_bytes(data, start, end - start, output.names, at + 2 + path_length)
-    output.values[here] = number if numeric else math.nan
+    output.values[here] = number
     output.name_bounds[here + np.uint64(1)] = at + length
     return entry + 1
 

@@ -22,7 +22,8 @@ MIXED_AVRO |= {"label": "int"}
 MIXED_PROTO = """syntax = "proto3";
     message Other { int32 n = 1; }
     message Event {
-        int64 age = 1; optional double income = 2; double noise = 3; string city = 4; int32 label = 5;
+        int64 age = 1; optional double income = 2; double noise = 3;
+        string city = 4; int32 label = 5;
     }"""
 
 

@@ -53,7 +53,9 @@ def secured(tmp_path_factory):
         "ssl.principal.mapping.rules": "RULE:^.*$/app/",
         "listener.name.mutual.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "listener.name.login.plain.sasl.jaas.config": f'{_MODULES}.plain.PlainLoginModule required user_app="{PASSWORD}";',
+        "listener.name.login.plain.sasl.jaas.config": (
+            f'{_MODULES}.plain.PlainLoginModule required user_app="{PASSWORD}";'
+        ),
     }
     users = []
     for bits in (256, 512):

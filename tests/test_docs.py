@@ -1,0 +1,46 @@
+"""The manual against the product."""
+
+import json
+import re
+
+import pytest
+
+from stream_logit import Settings
+from stream_logit.config_sources import every_setting
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.web.metrics import MetricsCollector
+from tests.support import streams
+from tests.support.offline import learned
+from tests.support.processes import ROOT
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def test_every_setting_is_listed_with_its_meaning():
+    listed = re.findall(r"^\| `([\w.]+)` \|.*?\| (.+) \|$", page("settings.md"), re.MULTILINE)
+    assert listed == [(key, field.description) for key, field in every_setting()]
+
+
+def test_every_metric_is_listed():
+    for family in MetricsCollector(Monitor(Settings())).collect():
+        name = family.name.removeprefix("stream_logit_")
+        assert re.search(rf"`{name}(_total)?[`{{]", page("monitoring.md")), name
+
+
+def test_the_python_examples_run_and_the_scorer_is_right(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scorer, _, learner = re.findall(r"```python\n(.+?)```", page("serving.md"), re.DOTALL)
+    exec(learner + scorer, names := {})
+    model = learned(records := streams.mixed(500)).model()
+    found = [names["probability"](json.loads(model.to_json()), record) for record in records]
+    assert found == pytest.approx(model.probabilities(records))
+
+
+def test_links_lead_somewhere():
+    for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
+            assert (target := file.parent / path if path else file).exists(), (file, path)
+            if anchor:
+                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()

@@ -1,0 +1,48 @@
+"""What each format stored must open in every later release. Never rewrite tests/formats."""
+
+import base64
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stream_logit import Model
+from stream_logit.config_sources import validate_settings
+from stream_logit.kafka.state_log import StateReader
+from stream_logit.pipeline import Pipeline
+from stream_logit.tools.backup_file import Backup
+from tests.support.offline import read
+from tests.support.oracles import sigmoid
+
+FOLDERS = sorted(Path(__file__).with_name("formats").iterdir())
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def stored(request):
+    """`expected.json` has the settings, later records, and what that release scored them."""
+    return request.param, json.loads((request.param / "expected.json").read_bytes())
+
+
+def from_topic(folder):
+    reader = StateReader("The fixture")
+    for key, value in json.loads((folder / "state-topic.json").read_bytes()).items():
+        reader.add(key.encode(), base64.b64decode(value))
+    return reader.state()
+
+
+@pytest.mark.parametrize("load", [from_topic, lambda f: Backup.load(f / "export.npz").states[0]])
+def test_state_opens_and_learns_on_as_it_did(stored, load):
+    folder, expected = stored
+    pipeline = Pipeline(validate_settings(expected["settings"]))
+    pipeline.restore(load(folder))
+    assert pipeline.learned == expected["learned"]
+    outcomes = pipeline.learn(read(expected["records"], **expected["settings"]["records"]))
+    logits = np.concatenate([outcome.live for outcome in outcomes])
+    assert sigmoid(logits) == pytest.approx(expected["live"], abs=1e-5)
+
+
+def test_the_published_model_scores_as_it_did(stored):
+    folder, expected = stored
+    for model in (Model.load(folder / "model.json"), Backup.load(folder / "export.npz").published):
+        assert model.probabilities(expected["records"]) == pytest.approx(expected["published"])
