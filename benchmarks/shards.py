@@ -19,7 +19,9 @@ AT_THE_DEFAULT = 10_000  # ten seconds at a thousand records a second
 
 
 def cases(data):
-    yield "rotating", streams.drifting("rotating", 40_000), {}, sharding.by_quartile_of_x0
+    for count in (100_000, 40_000):
+        records = streams.drifting("rotating", count)[:40_000]
+        yield f"a turn in {count:,}", records, {}, sharding.by_quartile_of_x0
     for name, field in (("adult", "relationship"), ("bank", "job")) if data else ():
         stream = streams.real_streams(data)[name]
         yield name, streams.real_rows(stream), stream["records"], sharding.keyed_by(field)

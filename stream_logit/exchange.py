@@ -11,7 +11,7 @@ from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.state import State
 
-_FADING = 0.5
+_FADING = 0.25
 _LEAST_SAY = 1e-6
 
 

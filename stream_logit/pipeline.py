@@ -59,7 +59,7 @@ class Pipeline:
         self.learned = self.rejected = self.skipped = 0
         self.offsets: dict[str, int] = {}
         self._drift = DriftDetector()
-        self._count_at_release = 0
+        self._count_at_release = self._carried = 0
 
     def start_from(self, model: Model) -> None:
         """A warm start."""
@@ -107,9 +107,9 @@ class Pipeline:
         every = self._settings.publish.every_records
         if every is None:
             return sys.maxsize
-        if self._shard != 0:
-            every = max(1, every // self._settings.model.shards)
-        return every - (self._count() - self._count_at_release)
+        if self._shard != 0:  # twice for each version, so that it is not made from stale weights
+            every = max(1, every // (2 * self._settings.model.shards))
+        return every - (self._count() - self._count_at_release + self._carried)
 
     def _room(self) -> int:
         return max(1, min(self._until_due(), self.publisher.next_rehearsal - self.learned))
@@ -128,6 +128,9 @@ class Pipeline:
         """The model to publish now, if any."""
         if not self.has_news:
             return None
+        # Other shards' counts come in lumps. What ran over counts towards the next interval.
+        over = -self._until_due() if self._shard == 0 else 0
+        self._carried = over if 0 < over < (self._settings.publish.every_records or 0) else 0
         self._count_at_release = self._count()
         return self.publisher.release(self.learned, self.offsets)
 

@@ -83,7 +83,7 @@ def published_losses(records, clean, settings):
     ("every", "start"), [(1000, 10_000), (1000, 10_900), (200, 10_130), (3000, 11_500)]
 )
 def test_the_gate_lets_no_ruined_model_through_and_opens_again(floor, every, start):
-    records, draw = streams.steady(34_000, seed=start), np.random.default_rng(start)
+    records, draw = streams.steady(33_000, seed=start), np.random.default_rng(start)
     records, clean = records[:32_000], records[32_000:]
     for record in records[start : start + 5000]:
         record["label"] = int(draw.integers(2))

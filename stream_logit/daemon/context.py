@@ -42,7 +42,7 @@ class Context:
                     log.debug("%s: %s", name, error)
                     self.monitor.trouble(name, str(error))
                 stop.wait(_RETRY_SECONDS)
-        self.monitor.trouble(name, None)
+        self.monitor.trouble(name, None, recovered=False)
         return False
 
     def start_thread(self, name: str, work: Callable[[], object]) -> threading.Thread:

@@ -8,7 +8,7 @@ from functools import partial
 from stream_logit.config import Settings
 from stream_logit.daemon import continuity, watchers
 from stream_logit.daemon.context import Context
-from stream_logit.daemon.shard import own_shard
+from stream_logit.daemon.shard import NO_LAST_CHECKPOINT, own_shard
 from stream_logit.daemon.warm_up import warm_up
 from stream_logit.kafka.clients import Clients
 from stream_logit.kafka.cluster import Cluster
@@ -116,7 +116,7 @@ class Daemon:
         for shard, (thread, _) in self._shards.items():
             thread.join(max(0.0, deadline - time.monotonic()))
             if thread.is_alive():
-                log.warning("Shard %d: no last checkpoint. The next run reads those again.", shard)
+                log.warning(NO_LAST_CHECKPOINT, shard)
         self._leave.set()
         if self._member:
             self._member.join(_LEAVE_GRACE_SECONDS)

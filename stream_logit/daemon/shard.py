@@ -22,6 +22,7 @@ from stream_logit.publisher import Candidate
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reading, Rejection
 
+NO_LAST_CHECKPOINT = "Shard %d: no last checkpoint. Its next owner reads those records again."
 _POLL_SECONDS = 0.5
 _USUAL_INTERVAL_SECONDS = 10.0
 _MAX_HELD_REJECTIONS, _MAX_HELD_BYTES = 5000, 16 << 20
@@ -36,7 +37,8 @@ def own_shard(context: Context, shard: int, stop: threading.Event) -> None:
             Shard(context, shard, stop, clients).run()
 
     try:
-        context.keep_trying(f"shard {shard}", one_tenure, stop)
+        if not context.keep_trying(f"shard {shard}", one_tenure, stop):
+            log.warning(NO_LAST_CHECKPOINT, shard)
     finally:
         context.monitor.set_shard(shard, None)
 

@@ -111,7 +111,7 @@ class Monitor:
             if self.served is None or model.version > self.served.model.version:
                 self.served = Served(model)
 
-    def trouble(self, source: str, message: str | None) -> None:
+    def trouble(self, source: str, message: str | None, *, recovered: bool = True) -> None:
         """Logs the first problem of an outage, and its end, but not each try between."""
         with self._lock:
             before = bool(self._problems)
@@ -121,7 +121,7 @@ class Monitor:
                 self._problems.pop(source, None)
             if message and not before:
                 log.error("%s Trying again.", message)
-            elif before and not self._problems:
+            elif before and recovered and not self._problems:
                 log.info("Recovered.")
 
     def advise(self, advice: Iterable[Advice]) -> None:

@@ -117,6 +117,7 @@ def test_it_installs_outside_the_checkout_and_runs(kafka, on, tmp_path, source):
     call(*uv, "venv", "--python", sys.executable, "env")
     call(*uv, "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", package)
     settings = on(kafka.filled(streams.mixed(500))) | {"publish.every_seconds": 1}
+    settings["model.alpha_floor"] = "auto" if source == "wheel" else 0.01  # less to compile
     with Running(
         settings, command=(tmp_path / "env/bin/stream-logit", "run"), cwd=tmp_path
     ) as daemon:

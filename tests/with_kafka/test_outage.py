@@ -35,9 +35,9 @@ def test_it_rides_out_a_broker_that_is_down_at_start_and_later_for_a_minute(star
             each.until_metric("records_total", 2000)
         broker.stop()
         back_at = time.monotonic() + 60
-        for each in (patient, hasty):
-            each.process.send_signal(signal.SIGTERM)
-        hasty.process.send_signal(signal.SIGINT)
+        patient.process.send_signal(signal.SIGTERM)
+        for number in (signal.SIGSTOP, signal.SIGTERM, signal.SIGINT, signal.SIGCONT):
+            hasty.process.send_signal(number)
         assert hasty.exit_code() == patient.exit_code(10) == 0
         assert "no last checkpoint" in patient.log and "Stopped" not in hasty.log
 
