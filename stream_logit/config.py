@@ -41,7 +41,7 @@ def _as_floor(value: Any) -> object:
 def _checked_address(address: str) -> str:
     match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})", address)
     if not match or int(match[2]) > 65535:
-        raise ValueError("must be host:port, such as 127.0.0.1:9092")
+        raise ValueError("must be host:port, with a port up to 65535")
     return address
 
 

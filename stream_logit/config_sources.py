@@ -16,6 +16,7 @@ from stream_logit.config import Settings
 from stream_logit.errors import SettingsError, quoted
 
 ENVIRONMENT_PREFIX = "STREAM_LOGIT_"
+GivenSettings = Settings | Mapping[str, Any] | str | os.PathLike[str] | None
 _SECRET_ENDINGS = ("password", "token")
 
 
@@ -41,12 +42,12 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 def load_settings(
     file: str | os.PathLike[str] | None = None,
-    assignments: Iterable[str] = (),
+    assignments: Iterable[str] | Mapping[str, Any] = (),
     *,
     flags: Mapping[str, object] | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """`assignments` are `key=value` texts; `flags` maps dotted keys to values, None for unset."""
+    """`assignments` are `key=value` texts or a dict. In `flags`, None means unset."""
     tree: dict[str, Any] = {}
     _merge(tree, defaults or {})
     if file:
@@ -55,6 +56,9 @@ def load_settings(
         if variable.startswith(ENVIRONMENT_PREFIX):
             key = variable.removeprefix(ENVIRONMENT_PREFIX).lower().replace("__", ".")
             _merge(tree, {key: _read_value(key, text)})
+    if isinstance(assignments, Mapping):
+        _merge(tree, assignments)
+        assignments = ()
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
@@ -74,7 +78,9 @@ def validate_settings(values: Mapping[str, Any]) -> Settings:
         raise SettingsError("\n".join(map(_explain, error.errors()))) from None
 
 
-def as_settings(given: Settings | Mapping[str, Any] | None) -> Settings:
+def as_settings(given: GivenSettings) -> Settings:
+    if isinstance(given, str | os.PathLike):
+        return validate_settings(_read_file(Path(given)))
     return given if isinstance(given, Settings) else validate_settings(given or {})
 
 
@@ -142,7 +148,9 @@ def _explain(error: ErrorDetails) -> str:
             key += f".{next(iter(error['input']))}"
         same_ending = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
         nearest = difflib.get_close_matches(key, same_ending or keys, n=1, cutoff=0)[0]
-        return f"Unknown setting {quoted(key)}. Did you mean {nearest}?"
+        if same_ending or difflib.SequenceMatcher(None, key, nearest).ratio() > 0.7:
+            return f"Unknown setting {quoted(key)}. Did you mean {nearest}?"
+        return f"Unknown setting {quoted(key)}. The nearest is {nearest}; docs/settings.md has all."
     if error["type"] in ("model_type", "dict_type"):
         return f"Bad setting {key}: it is a section, so give keys under it."
     problem = error["msg"].removeprefix("Value error, ")

@@ -103,6 +103,19 @@ def test_predict_keeps_one_row_for_each_and_text_as_text(cli, model, tmp_path):
     assert "line 5" in result.err
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"age": "41 years"}, "'age' holds '41 years', where the model has a number"),
+        ({"city": "Ko\u0308ln"}, r"the model spells 'K\xf6ln'"),
+        ({"city": "OSLO"}, "the model spells 'Oslo'"),
+    ],
+)
+def test_predict_warns_once_of_a_value_that_just_misses(cli, model, tmp_path, change, said):
+    file = write_csv(tmp_path / "new.csv", [RECORDS[0] | change] * 3)
+    assert cli("predict", file, "--model", model).err.count(said) == 1
+
+
 def test_predict_refuses_a_file_with_none_of_the_models_fields(cli, model, tmp_path):
     other = write_csv(tmp_path / "other.csv", [{"a": 1, "b": 2}])
     assert "none of the model's fields" in cli("predict", other, "--model", model, expect=1).err
@@ -157,3 +170,25 @@ def test_check_prints_settings_that_make_a_strange_file_readable(cli, tmp_path):
         "categorical": ["zip_code"],
     }
     assert evaluate(file, suggested).records == 500
+
+
+def test_check_marks_its_guesses_and_the_limits_of_its_sample(cli, tmp_path):
+    rows = [{"post": f"{n % 5 * 4000:05}", "won": n // 100} for n in range(200)]
+    report = cli("check", file := write_csv(tmp_path / "a.csv", rows)).out
+    assert "'won' is a guess at the label" in report and "categorical:\n  - post" in report
+    report = cli("check", file, "--sample", 50, {"records.label": "won"}).out
+    assert "first 50 rows" in report and "only one label" in report
+
+
+def test_a_short_file_sorted_by_label_gets_the_warning_on_bursts(file, tmp_path):
+    ordered = write_csv(tmp_path / "a.csv", sorted(RECORDS, key=lambda record: record["label"]))
+    assert "bursts" in evaluate(ordered).warnings[0] and not evaluate(file).warnings
+
+
+def test_truths_are_the_same_category_however_they_were_written(tmp_path):
+    rows = [{"vip": n % 3 == 0, "label": n % 2} for n in range(60)]
+    lines = streams.encoded(row | {"vip": str(row["vip"])} for row in rows)
+    (strings := tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
+    one, other = (evaluate(f).model for f in (strings, write_csv(tmp_path / "a.csv", rows)))
+    assert one.categorical == other.categorical and set(one.categorical["vip"]) == {"true", "false"}
+    assert one.probability({"vip": "TRUE"}) == one.probability({"vip": True})

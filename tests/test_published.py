@@ -88,6 +88,17 @@ def test_one_bad_record_raises_and_nothing_is_learned():
     assert (learner.records, raised.value.reason) == (0, "bad_label")
 
 
+def test_paths_serve_as_settings_and_as_a_warm_start(tmp_path):
+    (settings := tmp_path / "s.yaml").write_text("records: {label: won}")
+    first = OnlineLogit(settings)
+    first.learn([{"won": n % 2, "c": "ab"[n % 2]} for n in range(50)])
+    first.model().save(tmp_path / "m.json")
+    second = OnlineLogit(str(settings), warm_start=tmp_path / "m.json")
+    assert second.probabilities({"c": "b"}) == pytest.approx(
+        first.model().probabilities({"c": "b"})
+    )
+
+
 def test_numpy_values_are_plain_values():
     record = {"x": np.float32(0.5), "v": np.arange(2), "b": np.bool_(True), "label": np.int8(1)}
     plain = {"x": 0.5, "v": [0, 1], "b": True, "label": 1}

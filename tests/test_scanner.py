@@ -26,7 +26,8 @@ SCALARS = """0 -0 1 -1 1.0 2.50 1e2 1E-2 1e+400 1e-400 0e999999999999999999999 -
     0.1234567890123456789012 123456789012345678 1234567890123456789 4.9e-324 12345678 123456789
     01 -01.5 1. -.5 1.e2 0.5e 1.2.3 --1 1234567. 123456.7
     true false null NaN Infinity -Infinity "" "NA" "?" "null" "x" "X" "1" "2.0" "007" "+1" ".5" "5."
-    "1e3" "1e" "-" "yes" "é" "東京" "😀" "a\\nb" "\\u00e9" "-0" "NaN" """.split()  # noqa: SIM905
+    "1e3" "1e" "-" "yes" "é" "東京" "😀" "a\\nb" "\\u00e9" "-0" "NaN"
+    "True" "FALSE" "true" "Truer" "Fals" """.split()  # noqa: SIM905
 DAMAGE = [b"", *(bytes([byte]) for byte in b'{}[],:"\\ \n\t\0-+.e019\x1f\x7f\x80\xc3\xed\xf4\xff/')]
 
 

@@ -12,6 +12,7 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAM_LOGIT_MODEL__SEED", "3")
     settings = load_settings(file, ["model.seed=4"])
     assert (settings.model.passes, settings.model.window, settings.model.seed) == (2, 3, 4)
+    assert load_settings(file, {"model.seed": 4}) == settings
     assert (settings.model_name, settings.weights_topic) == ("file", "file.weights")
 
 
@@ -19,6 +20,7 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
     ("assignment", "said"),
     [
         ("model.alpha_flor=1", "Did you mean model.alpha_floor?"),
+        ("colour=red", "docs/settings.md has all"),
         ("topic=a", "Did you mean kafka.topic?"),
         ("model.alpha_floor=-1", "model.alpha_floor: must be auto, or a number"),
         ("model.alpha_floor=.nan", "model.alpha_floor"),

@@ -78,6 +78,8 @@ def _print_evaluation(result: "Evaluation") -> None:
     rows.append(("base rate", number(base["log_loss"]), number(base["majority"], ".2%"), ""))
     rows.append(("previous label", "", number(base["previous_label"], ".2%"), ""))
     print_table(rows, "<>>>")
+    if result.model.version <= 10:
+        print("Until the first version (publish.every_records), the published model scores 0.5.")
     floors = {name: loss for name, loss in result.loss_by_floor.items() if name[0].isdigit()}
     if floors:
         print("\nLive log loss by floor:")

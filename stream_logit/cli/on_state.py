@@ -59,6 +59,9 @@ def import_(
     keep_offsets: Annotated[
         bool, typer.Option("--keep-offsets", help="The topic is a copy with the same offsets.")
     ] = False,
+    new_labels: Annotated[
+        bool, typer.Option("--new-labels", help="The label or its values now have other names.")
+    ] = False,
     yes: o.Yes = False,
 ) -> None:
     """Load an exported state under a name, for any number of shards."""
@@ -68,7 +71,9 @@ def import_(
 
     backup, confirm = Backup.load(file), _confirmation(yes)
     with o.connect(settings) as cluster:
-        resumes = operations.restore(cluster, settings, backup, confirm, keep_offsets=keep_offsets)
+        resumes = operations.restore(
+            cluster, settings, backup, confirm, keep_offsets=keep_offsets, new_labels=new_labels
+        )
     print(f"Imported {backup.learned:,} records' learning as {settings.model_name}.")
     if resumes:
         print("Reading will go on from the exported offsets.")

@@ -45,6 +45,8 @@ def check(
         rules = RecordRules(records.fields())
         expected = Expectation(rules, False, no_header=no_header, decimal_comma=decimal_comma)
         values += [row.json for row in islice(read_rows(file, expected), sample)]
+        if len(values) == sample:
+            print(f"These are the file's first {sample:,} rows; --sample sets how many.")
     else:
         name = settings.input_topic
         with o.connect(settings) as cluster:

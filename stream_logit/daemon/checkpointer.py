@@ -8,7 +8,7 @@ from dataclasses import replace
 from stream_logit.daemon.context import Context
 from stream_logit.errors import UnavailableError
 from stream_logit.exchange import Contribution
-from stream_logit.kafka.store import COMMIT_SECONDS, Checkpoint, Store
+from stream_logit.kafka.store import Checkpoint, Store
 from stream_logit.monitoring.publication import publish_here
 from stream_logit.publisher import Candidate
 from stream_logit.state import State
@@ -24,7 +24,7 @@ class Checkpointer:
     def __init__(self, context: Context, store: Store, shard: int) -> None:
         self._context, self._store, self._shard = context, store, shard
         self._running: Future[None] | None = None
-        self._started = 0.0
+        self._started = self._deadline = 0.0
 
     def start(
         self,
@@ -35,6 +35,7 @@ class Checkpointer:
     ) -> None:
         """`started` is when the shard began to copy its state."""
         self._running, self._started = Future(), started
+        self._deadline = started + checkpoint.patience_seconds
         work = (self._running, checkpoint, candidate, offer)
         # Not a pool: a commit can block for ever, and must not keep the process alive.
         threading.Thread(target=self._commit, args=work, name="checkpoint", daemon=True).start()
@@ -45,7 +46,7 @@ class Checkpointer:
             try:
                 self._running.result(wait_seconds)
             except TimeoutError:
-                if time.monotonic() - self._started < COMMIT_SECONDS:
+                if time.monotonic() < self._deadline:
                     return False
                 self._context.monitor.count("failed_checkpoint")
                 raise UnavailableError("Kafka did not confirm a checkpoint in time.") from None

@@ -87,6 +87,7 @@ class Daemon:
             continuity.check_partitions(settings, cluster.existing_topic(self._topic))
             prepare_topics(cluster, settings)
         log.info("Learning %s from the topic %s.", settings.model_name, self._topic)
+        log.info("Loading the kernels. The first start compiles them, which can take a minute.")
 
     def _match_shards_to_assignment(self) -> None:
         group, was_standby = self._context.group, self.monitor.has_joined and not self._shards

@@ -16,6 +16,7 @@ from stream_logit.kafka.client_options import checked_options
 _COMMON = {
     "client_id": "stream-logit",
     "bootstrap_timeout_ms": 4000,
+    "metadata_max_age_ms": 15_000,  # bounds how long a dead leader can be waited for
     "metrics_enabled": False,
     "reconnect_backoff_max_ms": 1000,
     "request_timeout_ms": 15_000,

@@ -18,7 +18,8 @@ from stream_logit.model.published import Model
 from stream_logit.records.reader import Rejection
 from stream_logit.state import State
 
-COMMIT_SECONDS = 90  # past the broker's transaction timeout, so the outcome is settled by then
+# The library can stall for ever. Giving up is safe: opening a new store settles the outcome.
+_PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 2e6
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Checkpoint:
     rejections: Sequence[tuple[int, Rejection]] = ()
     offsets: dict[int, int] = field(default_factory=dict)
     topic_id: str | None = None
+
+    @property
+    def patience_seconds(self) -> float:
+        arrays = (a for state in self.states.values() if state for a in state.arrays.values())
+        return _PATIENCE_SECONDS + sum(array.nbytes for array in arrays) / _SLOWEST_BYTES_A_SECOND
 
 
 def transactional_id(settings: Settings, shard: int) -> str:
@@ -85,7 +91,7 @@ class Store:
             self._send_states(checkpoint)  # 2
             self._send_model(checkpoint)  # 3
             self._send_rejections(checkpoint)  # 4
-            self._confirm_sends()  # 5
+            self._confirm_sends(checkpoint.patience_seconds)  # 5
             self._confirm_topic(checkpoint)  # 6
             self._send_offsets(checkpoint, membership)  # 7
             self._end()  # 8
@@ -120,10 +126,10 @@ class Store:
             copy = payload[: max(room, 0)] if settings.rejected.keep_payload else b""
             self._send(settings.rejected_topic, 0, b"%d:%d" % (partition, offset), copy, headers)
 
-    def _confirm_sends(self) -> None:
+    def _confirm_sends(self, seconds: float) -> None:
         """The library would commit a transaction whose sends have failed."""
         for sent in self._sent:
-            sent.get(timeout=COMMIT_SECONDS)
+            sent.get(timeout=seconds)
 
     def _confirm_topic(self, checkpoint: Checkpoint) -> None:
         """A fetch cannot tell a topic from a new one of the same name."""

@@ -156,7 +156,14 @@ class Model(BaseModel):
         return 1 / (1 + math.exp(min(-self.logit(record), 700)))
 
     def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
-        return [self.probability(record) for record in records]
+        return list(map(self.probability, [records] if isinstance(records, Mapping) else records))
+
+
+GivenModel = Model | str | os.PathLike[str] | None
+
+
+def as_model(given: Model | str | os.PathLike[str]) -> Model:
+    return given if isinstance(given, Model) else Model.load(given)
 
 
 class _Format(BaseModel):

@@ -1,23 +1,23 @@
 """Replays a file through the daemon's own pipeline."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats
 from stream_logit.config import Settings
-from stream_logit.config_sources import as_settings
+from stream_logit.config_sources import GivenSettings, as_settings
 from stream_logit.errors import needs_extra
 from stream_logit.files.columns import Expectation
 from stream_logit.files.rows import Row, in_chunks, name_of, read_rows
 from stream_logit.logs import log
 from stream_logit.model.atomic_file import replacing
-from stream_logit.model.published import Model
+from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
 from stream_logit.pipeline import Pipeline
@@ -68,10 +68,10 @@ def without_broker(settings: Settings) -> Settings:
 
 def evaluate(
     file: str | os.PathLike[str],
-    settings: Settings | Mapping[str, Any] | None = None,
+    settings: GivenSettings = None,
     *,
     predictions: str | os.PathLike[str] | None = None,
-    warm_start: Model | None = None,
+    warm_start: GivenModel = None,
     no_header: bool = False,
     decimal_comma: bool = False,
 ) -> Evaluation:
@@ -86,12 +86,12 @@ def evaluate(
 
 
 class _Replay:
-    def __init__(self, settings: Settings, source: str, warm_start: Model | None) -> None:
+    def __init__(self, settings: Settings, source: str, warm_start: GivenModel) -> None:
         self._settings, self._passed_over = settings, PassedOver(source)
         self.reader, self._pipeline = Reader(settings.records), Pipeline(settings)
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
         if warm_start:
-            self._pipeline.start_from(warm_start)
+            self._pipeline.start_from(as_model(warm_start))
 
     def learn(self, rows: Iterable[Row], predictions: BinaryIO | None) -> None:
         for chunk in in_chunks(rows):
@@ -120,9 +120,11 @@ class _Replay:
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
         positives = int(card.blocks[:, 1].sum())
         advice = [*pipeline.advice(self.reader), about_labels(pipeline.learned, positives)]
-        if pipeline.publisher.version >= 10:  # else the 0.5 before version 1 explains any gap
-            losses = (measures[model]["log_loss"] for model in MODELS)
-            advice.append(about_flattery(next(losses), next(losses), baselines))
+        losses = (measures[model]["log_loss"] for model in MODELS)
+        flattery = about_flattery(next(losses), next(losses), baselines)
+        # In a short file, the 0.5 before version 1 is enough to make the published model lag.
+        if flattery and (flattery.kind == "label_bursts" or pipeline.publisher.version >= 10):
+            advice.append(flattery)
         warnings = [each.message for each in advice if each]
         for warning in warnings:
             log.warning("%s", warning)

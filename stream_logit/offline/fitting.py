@@ -2,17 +2,16 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Floats
-from stream_logit.config import Settings
-from stream_logit.config_sources import as_settings
+from stream_logit.config_sources import GivenSettings, as_settings
 from stream_logit.errors import RecordError, SettingsError, StreamLogitError, needs_extra
 from stream_logit.files.columns import Expectation
 from stream_logit.files.rows import Row, name_of, read_rows
@@ -58,7 +57,7 @@ class Fit:
 def fit(
     file: str | os.PathLike[str],
     rule: Rule = "improved",
-    settings: Settings | Mapping[str, Any] | None = None,
+    settings: GivenSettings = None,
     *,
     passes: int | None = None,
     seed: int = 0,

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_logit.compiled.jit import Floats
-from stream_logit.config import Settings
-from stream_logit.config_sources import as_settings
+from stream_logit.config_sources import GivenSettings, as_settings
 from stream_logit.errors import RecordError, SettingsError
 from stream_logit.files.columns import Expectation
-from stream_logit.model.published import Model
+from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.evaluation import without_broker
 from stream_logit.pipeline import Pipeline
 from stream_logit.publisher import sampling_shift
@@ -30,14 +29,14 @@ class OnlineLogit:
 
     def __init__(
         self,
-        settings: Settings | Mapping[str, Any] | None = None,
+        settings: GivenSettings = None,
         *,
-        warm_start: Model | None = None,
+        warm_start: GivenModel = None,
     ) -> None:
         self.settings = without_broker(as_settings(settings))
         self._reader, self._pipeline = Reader(self.settings.records), Pipeline(self.settings)
         if warm_start:
-            self._pipeline.start_from(warm_start)
+            self._pipeline.start_from(as_model(warm_start))
 
     @property
     def records(self) -> int:
@@ -90,7 +89,7 @@ class OnlineLogit:
 
     def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
         rules, examples = self._reader.rules, []
-        for record in records:
+        for record in [records] if isinstance(records, Mapping) else records:
             found = rules.read(rules.to_score(record)).features
             examples.append(
                 Example(0, 0.0, {name.encode(): value for name, value in found.items()})

@@ -1,6 +1,7 @@
 """Scores a file's rows with a published model, and writes CSV."""
 
 import csv
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from stream_logit.files.rows import Row, name_of, read_rows
 from stream_logit.logs import log
 from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
-from stream_logit.records.features import NUMBER
+from stream_logit.records.features import MISSING, NUMBER
 from stream_logit.records.json_codec import decode_json, encode_json
 
 _SAMPLE_ROWS = 200
@@ -33,17 +34,36 @@ def predict(
     sample = list(islice(rows, _SAMPLE_ROWS))
     _check_fields(_columns_of(sample, model), fields, keep, source)
     writer, passed_over, scored = csv.writer(output, lineterminator="\n"), PassedOver(source), 0
+    warned: set[str] = set()
     writer.writerow([*map(_as_text, keep), "probability"])
     for line, payload in chain(sample, rows):
         record: Mapping[str, Any] = {}
         try:
             record = model.rules.to_score(decode_json(payload))
+            for name in record.keys() - warned:
+                if doubt := _doubt(model, name, record[name]):
+                    log.warning("%s, line %d: %s. It counts as missing.", source, line, doubt)
+                    warned.add(name)
             probability, scored = repr(model.probability(record)), scored + 1
         except RecordError as error:
             probability = ""
             passed_over.add(line, str(error))
         writer.writerow([*(_as_text(record.get(name)) for name in keep), probability])
     passed_over.conclude(scored)
+
+
+def _doubt(model: Model, name: str, value: object) -> str | None:
+    """Why a value that the model does not know was probably meant as one that it does."""
+    known = model.categorical.get(name, {})
+    if not isinstance(value, str) or value in known or value in MISSING:
+        return None
+    if name in model.numeric and not NUMBER.fullmatch(value.strip()):
+        return f"{quoted(name)} holds {quoted(value)}, where the model has a number"
+    tidy = unicodedata.normalize("NFC", value.strip())
+    for spelling in (tidy, tidy.lower(), tidy.upper(), tidy.title()):
+        if spelling in known:
+            return f"{quoted(name)} holds {value[:80]!a}, which the model spells {spelling[:80]!a}"
+    return None
 
 
 def _columns_of(sample: Iterable[Row], model: Model) -> list[str]:

@@ -301,8 +301,8 @@ def _number(path: str, value: str | float) -> float:
 
 
 def _token(path: str, value: str | float) -> str:
-    """2, 2.0, "2" and "2.0" are one category, so that every format gives the same model."""
-    if isinstance(value, bool):
+    """2, 2.0 and "2" are one category, as are true and "TRUE": all formats give the same model."""
+    if isinstance(value, bool) or (isinstance(value, str) and value.lower() in ("true", "false")):
         return str(value).lower()
     if not isinstance(value, str):
         _number(path, value)

@@ -33,6 +33,7 @@ def as_word(text: str) -> np.uint64:
 
 _MISSING_WORDS = tuple(as_word(text) for text in sorted(MISSING))
 _LONGEST_MISSING = max(map(len, MISSING))
+TRUE, FALSE = as_word("true"), as_word("false")
 
 
 @inline
@@ -63,6 +64,16 @@ def is_missing_text(data: Bytes, start: int, end: int) -> bool:
         for candidate in _MISSING_WORDS:
             missing |= word == candidate
     return missing
+
+
+@inline
+def spelled_truth(data: Bytes, start: int, end: int) -> np.uint64:
+    """TRUE or FALSE for that word in any letter case, and otherwise 0."""
+    if end - start <= 5:
+        lowered = first_bytes(word_at(data, start) | _SPACES, end - start)
+        if (lowered == TRUE) | (lowered == FALSE):
+            return lowered
+    return np.uint64(0)
 
 
 @inline

@@ -28,9 +28,11 @@ from stream_logit.records.messages import Messages
 from stream_logit.records.names import Names
 from stream_logit.records.scan_tokens import (
     FAILED,
+    FALSE,
     MINUS,
     POINT,
     QUOTE,
+    TRUE,
     ZERO,
     as_word,
     closing_quote,
@@ -40,11 +42,12 @@ from stream_logit.records.scan_tokens import (
     read_number,
     read_short_number,
     skip_spaces,
+    spelled_truth,
     starts_with,
 )
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON = b"{}[],:"
-_TRUE, _FALSE, _NULL, _NAN = map(as_word, ("true", "false", "null", "NaN"))
+_NULL, _NAN = as_word("null"), as_word("NaN")
 _NUMERIC_MARK, _CATEGORY_MARK, _SEPARATOR = as_word("n"), as_word("c"), np.uint64(0xFF)
 _STRING, _NUMBER, _BOOLEAN, _NOTHING = range(4)
 _MAX_LISTED_CATEGORIES = 64
@@ -273,9 +276,9 @@ def _read_value(data: Bytes, at: int, end: int, byte: int) -> tuple[int, int, fl
         return _NUMBER, FAILED if stop - at > 64 else stop, number
     if starts_with(data, at, end, _NULL, 4):
         return _NOTHING, at + 4, 0.0
-    if starts_with(data, at, end, _TRUE, 4):
+    if starts_with(data, at, end, TRUE, 4):
         return _BOOLEAN, at + 4, 0.0
-    if starts_with(data, at, end, _FALSE, 5):
+    if starts_with(data, at, end, FALSE, 5):
         return _BOOLEAN, at + 5, 0.0
     return _NOTHING, at + 3 if starts_with(data, at, end, _NAN, 3) else FAILED, 0.0
 
@@ -337,6 +340,9 @@ def _write(
     if not numeric:
         put_word(output.names, at + 1 + path_length, _SEPARATOR)
         copy_bytes(data, start, end - start, output.names, at + 2 + path_length)
+        truth = spelled_truth(data, start, end)
+        if truth != 0:
+            put_word(output.names, at + 2 + path_length, truth)
     output.values[here] = number
     output.name_bounds[here + np.uint64(1)] = at + length
     return entry + 1

@@ -81,6 +81,8 @@ def _judge(path: str, summary: FieldSummary, enveloped: bool) -> tuple[str, str 
             return advice.message, None
         if unique and tokens.total() <= summary.present:
             return "looks like an id", "ignore"
+        if numbers and (words & _CODE_WORDS or all(map(str.isdigit, tokens))):
+            return "looks like a code, not a quantity", "categorical"
         return advice.message if advice else "", None
     whole = all(number.is_integer() for number in numbers)
     rising = len(numbers) >= _LEAST_TO_JUDGE and sum(

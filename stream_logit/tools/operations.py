@@ -45,7 +45,13 @@ def _last_state(cluster: Cluster, settings: Settings, shard: int) -> State | Non
 
 
 def restore(
-    cluster: Cluster, settings: Settings, backup: Backup, confirm: Confirm, *, keep_offsets: bool
+    cluster: Cluster,
+    settings: Settings,
+    backup: Backup,
+    confirm: Confirm,
+    *,
+    keep_offsets: bool,
+    new_labels: bool,
 ) -> bool:
     """Imports it, and publishes its model anew. True if reading goes on from its offsets."""
     topic, states = cluster.existing_topic(settings.input_topic), backup.states
@@ -53,6 +59,12 @@ def restore(
     fixed = states[0].facts["fixed"]
     if fixed["model.standardize"] != settings.model.standardize:
         raise SettingsError(f"The export needs model.standardize: {fixed['model.standardize']}.")
+    for key, value in continuity.fixed_settings(settings).items():
+        if key.startswith("records.") and fixed[key] != value and not new_labels:
+            raise SettingsError(
+                f"{key} is {value!r}, but the export was learned with {fixed[key]!r}. Give the "
+                "model's settings with -c, or pass --new-labels if the labels were renamed."
+            )
     same_topic = keep_offsets or all(state.facts["topic_id"] == topic.id for state in states)
     offsets = {int(p): at for state in states for p, at in state.facts["offsets"].items()}
     if len(states) == fixed["model.shards"] == settings.model.shards:

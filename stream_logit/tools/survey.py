@@ -115,9 +115,12 @@ def _label_settings(
         notes.append(f"No record has the label {quoted(fields.label)}.{choices}")
         if paired:
             changes["label"] = (named or paired)[-1]
+            notes.append(f"{quoted(changes['label'])} is a guess at the label.")
     rules = RecordRules(fields.model_copy(update=changes))
     found = [label for label in _labels(records, rules) if label[0]]
     unread = sum(count for _, count, meaning in found if meaning == "rejected")
+    if len(found) == 1 and found[0][1] > 1:
+        notes.append("The sample has only one label. If the data is sorted by label, shuffle it.")
     if fields.positive is None and found and unread > len(records) / 4:
         changes["positive"] = found[:2][-1][0]
         notes.append(

@@ -158,12 +158,14 @@ class Routes:
         model, place = self._served().model, ""
         try:
             document = decode_json(body, self._max_bytes)
-            if not isinstance(document, list):
-                return _json({"probability": model.probability(document), "version": model.version})
-            chances = []
-            for position, record in enumerate(document):
-                place = f"item {position}: "
+            many, chances = isinstance(document, list), []
+            for position, record in enumerate(document if many else [document]):
+                place = f"item {position}: " if many else ""
                 chances.append(model.probability(record))
-            return _json({"probabilities": chances, "version": model.version})
         except RecordError as error:
             return _json({"error": f"{place}{error}", "reason": error.reason}, 400)
+        answer: dict[str, Any] = {"probabilities": chances} if many else {"probability": chances[0]}
+        answer["version"] = model.version
+        if set(chances) == {model.probability({})}:
+            answer["warning"] = "No field moved the score. Compare the names with those in /model."
+        return _json(answer)

@@ -59,6 +59,17 @@ def test_an_import_rolls_back_or_copies_under_another_name(kafka, on, run, cli, 
     assert weights_of(run(on(moved), 4000)) == weights_of(late)
 
 
+def test_an_import_changes_label_settings_only_when_told_to(kafka, on, run, cli, tmp_path):
+    topic, file = kafka.filled(RECORDS[:100]), tmp_path / "backup.npz"
+    run(on(topic), 100)
+    cli("export", file, on(topic))
+    renamed = on(topic) | FIXED | {"records.label": "won"}
+    assert "learned with 'label'" in cli("import", file, "--yes", renamed, expect=2).err
+    cli("import", file, "--yes", "--new-labels", renamed)
+    kafka.send(topic, [{"won": 1}])
+    assert run(renamed, 101)["settings"]["records"]["label"] == "won"
+
+
 @pytest.mark.parametrize(("old", "new"), [(1, 3), (3, 2)])
 def test_export_and_import_change_the_number_of_shards(kafka, on, run, cli, tmp_path, old, new):
     topic, file = kafka.filled(RECORDS[:3990], partitions=3), tmp_path / "backup.npz"

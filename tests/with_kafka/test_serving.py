@@ -22,6 +22,7 @@ def test_predict_and_the_follower_agree_with_the_published_json(kafka, on, start
     one, many = (daemon.post("/predict", json=body).json() for body in (RECORDS[0], RECORDS[:500]))
     assert one == {"probability": pytest.approx(expected[0]), "version": model["version"]}
     assert many == {"probabilities": pytest.approx(expected), "version": model["version"]}
+    assert "No field" in daemon.post("/predict", json={"record": RECORDS[0]}).json()["warning"]
     with ModelFollower(f"{topic}.weights", kafka.address) as follower:
         assert follower.probabilities(RECORDS[:500]) == pytest.approx(expected)
 
