@@ -1,6 +1,7 @@
 """Test-then-train log loss on public streams: this learner, Vowpal Wabbit and River."""
 
 import argparse
+import logging
 import math
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -115,6 +116,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="a folder with streams.yaml")
     parser.add_argument("--plot", type=Path, default=Path("docs/images/quality.png"))
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
     streams = real_streams(arguments.data)
     with ProcessPoolExecutor() as pool:
         results = dict(zip(streams, pool.map(measure, streams.values()), strict=True))

@@ -3,6 +3,7 @@
 import statistics
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from benchmarks import harness
@@ -14,23 +15,18 @@ from stream_logit.pipeline import Pipeline
 from tests.support import sharding, streams
 from tests.support.offline import read
 
-RATE = 2000  # records a second, when sent through Kafka
-AT_THE_DEFAULT = 10_000  # ten seconds at a thousand records a second
-
 
 def cases(data):
-    for count in (100_000, 40_000):
-        records = streams.drifting("rotating", count)[:40_000]
-        yield f"a turn in {count:,}", records, {}, sharding.by_quartile_of_x0
+    yield "rotating", streams.drifting("rotating", 40_000), {}, sharding.by_quartile_of_x0
     for name, field in (("adult", "relationship"), ("bank", "job")) if data else ():
         stream = streams.real_streams(data)[name]
         yield name, streams.real_rows(stream), stream["records"], sharding.keyed_by(field)
 
 
-def through_kafka(kafka, records, rules, shards, key):
+def through_kafka(kafka, records, rules, publishing, rate, shards, key):
     """Four shards run on two instances."""
     topic = kafka.create(partitions=4 if shards > 1 else 1)
-    settings = {"name": topic, "model.shards": shards, "publish.every_records": 1000}
+    settings = {"name": topic, "model.shards": shards} | publishing
     settings |= {f"records.{name}": value for name, value in ({"label": "label"} | rules).items()}
     with ExitStack() as stack:
         daemons = [
@@ -48,7 +44,7 @@ def through_kafka(kafka, records, rules, shards, key):
         producer = kafka.producer(enable_idempotence=False, linger_ms=10)
         started = time.monotonic()
         for n, record in enumerate(records):
-            time.sleep(max(0, started + n / RATE - time.monotonic()))
+            time.sleep(max(0, started + n / rate - time.monotonic()))
             producer.produce(topic, streams.as_bytes(record), partition=key(n, record) % shards)
         producer.flush()
         daemons[0].until(lambda: total("records_total") == len(records))
@@ -58,18 +54,13 @@ def through_kafka(kafka, records, rules, shards, key):
 
 
 def loss(kafka, arguments):
-    rows = []
+    rows, by_count = [], {"publish.every_records": 1000}
     for name, records, rules, keyed in cases(arguments.data):
+        sent = partial(through_kafka, kafka, records, rules)
         ways = {
-            "1,000, in turns": lambda *how, r=records, s=rules: sharding.published_loss(
-                r, {"records": s}, *how
-            ),
-            "1,000, through Kafka": lambda *how, r=records, s=rules: through_kafka(
-                kafka, r, s, *how
-            ),
-            "10,000, in turns": lambda *how, r=records, s=rules: sharding.published_loss(
-                r, {"records": s}, *how, AT_THE_DEFAULT
-            ),
+            "1,000, in turns": partial(sharding.published_loss, records, {"records": rules}),
+            "1,000, through Kafka": partial(sent, by_count, 2000),
+            "10 s, through Kafka": partial(sent, {}, 1000),
         }
         for way, measure in ways.items():
             one = measure(1, sharding.round_robin)

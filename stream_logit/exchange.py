@@ -13,6 +13,7 @@ from stream_logit.state import State
 
 _FADING = 0.25
 _LEAST_SAY = 1e-6
+_LEAST_PART = 1 / 8  # of an even part
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Contribution:
 
     snapshot: Snapshot
     uses: Floats
+    shifts: Floats
     facts: dict[str, Any]
 
     @staticmethod
@@ -30,11 +32,16 @@ class Contribution:
         learner.restore(state)
         shares = PublishedMix(state.arrays.get("published_mix")).shares
         snapshot = learner.freeze(shares if settings.alpha_floor == "auto" else None)
-        return Contribution(snapshot, learner.vocabulary.uses(), state.facts)
+        return Contribution(
+            snapshot, learner.vocabulary.uses(), learner.recent_shifts(), state.facts
+        )
 
     @property
     def learned(self) -> int:
         return int(self.facts["learned"])
+
+    def share(self, say: float) -> Share:
+        return Share(self.snapshot, self.uses, self.shifts, say)
 
 
 class Exchange:
@@ -63,30 +70,26 @@ class Averaging:
         self._learner, self._shard = learner, shard
         self._learned: dict[int, int] = {}
         self._recent: dict[int, float] = {}
-        self._round = 0
         self._to_fold_back: Snapshot | None = None
 
     def mean(self, own: Snapshot, learned: int, peers: dict[int, Contribution]) -> Snapshot:
+        learner = self._learner
         everyone = {shard: peer for shard, peer in peers.items() if peer.uses[0] > 0}
         if not everyone:
+            learner.part = 1.0
             return own
-        mine = Contribution(own, self._learner.vocabulary.uses(), {"learned": learned})
-        shares, news = [], 0
+        uses, shifts = learner.vocabulary.uses(), learner.recent_shifts()
+        mine, shares = Contribution(own, uses, shifts, {"learned": learned}), []
         for shard, each in ({self._shard: mine} | everyone).items():
             new = max(0, each.learned - self._learned.get(shard, 0))
-            self._learned[shard], news = each.learned, news + new
+            self._learned[shard] = each.learned
             self._recent[shard] = _FADING * self._recent.get(shard, 0.0) + new
-            shares.append(Share(each.snapshot, each.uses, max(self._recent[shard], _LEAST_SAY)))
-        self._round = min(news, 2 * self._round or news)
-        room = self._learner.settings.max_features if self._shard == 0 else 0
+            shares.append(each.share(max(self._recent[shard], _LEAST_SAY)))
+        part = shares[0].say / sum(share.say for share in shares)
+        learner.part = max(part, _LEAST_PART / len(shares))
+        room = learner.settings.max_features if self._shard == 0 else 0
         self._to_fold_back, _ = merge(shares, room)
         return self._to_fold_back
-
-    def fell_behind(self, learned: int, peers: dict[int, Contribution]) -> bool:
-        """The others have gone on for rounds while this shard had next to no records."""
-        theirs = sum(peer.learned - self._learned.get(shard, 0) for shard, peer in peers.items())
-        own = learned - self._learned.get(self._shard, 0)
-        return theirs > max(2 * self._round, 4 * len(peers) * own)
 
     def fold_back(self) -> None:
         """Comes after the checkpoint, which so holds this shard's own steps undiluted."""

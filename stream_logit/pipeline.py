@@ -22,6 +22,7 @@ from stream_logit.records.reader import Reader, Reading, Rejection
 from stream_logit.state import State
 
 _CLEAR_OF_THE_CHANGE = 500  # records
+_CHECKPOINTS_A_VERSION = 5
 
 
 class Outcome(NamedTuple):
@@ -75,7 +76,7 @@ class Pipeline:
         """Stops wherever `is_due` turns true, so that the caller can publish exactly there."""
         for piece in reading.pieces(self._room):
             batch, shift = piece.batch, sampling_shift(self._settings)
-            self.publisher.catch_up(self.learned)
+            self.publisher.catch_up(self.learned, self.offsets)
             published = self.publisher.score(batch) if batch.size else None
             scores = self.learner.learn(batch)
             drifts = [
@@ -107,8 +108,8 @@ class Pipeline:
         every = self._settings.publish.every_records
         if every is None:
             return sys.maxsize
-        if self._shard != 0:  # twice for each version, so that it is not made from stale weights
-            every = max(1, every // (2 * self._settings.model.shards))
+        if self._shard != 0:  # so that a version is not made from stale weights
+            every = max(1, every // (_CHECKPOINTS_A_VERSION * self._settings.model.shards))
         return every - (self._count() - self._count_at_release + self._carried)
 
     def _room(self) -> int:
@@ -132,7 +133,7 @@ class Pipeline:
         over = -self._until_due() if self._shard == 0 else 0
         self._carried = over if 0 < over < (self._settings.publish.every_records or 0) else 0
         self._count_at_release = self._count()
-        return self.publisher.release(self.learned, self.offsets)
+        return self.publisher.release(self.learned, self.offsets) if self._shard == 0 else None
 
     def live(self) -> Candidate:
         return self._as_candidate(self.learner.freeze())

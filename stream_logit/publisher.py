@@ -69,6 +69,7 @@ class Publisher:
         self._averaging = Averaging(learner, shard)
         self.mix = PublishedMix()
         self.version = self.published_records = self.held_back = 0
+        self.round = 0  # the last of shard 0's releases that another shard has followed
         self.objection: str | None = None
         self.candidate: Candidate | None = None
         self.earlier: Candidate | None = None
@@ -99,7 +100,7 @@ class Publisher:
             return frozen.score(batch)
         self._judging_credit -= batch.size
         logits, lanes = frozen.score_lanes(batch)
-        self.mix.judge(lanes, batch.labels, batch.weights)
+        self.mix.judge(lanes, batch.labels, batch.weights, self._settings.model.shards)
         return logits
 
     def rehearse(self, learned: int, offsets: dict[str, int]) -> None:
@@ -149,11 +150,16 @@ class Publisher:
         counts = {shard: peer.learned for shard, peer in peers.items()} | {self._shard: learned}
         self._hold(Candidate(self._averaging.mean(self.frozen(), learned, peers), counts, offsets))
 
-    def catch_up(self, learned: int) -> None:
-        """Before more is learned, the learner moves to the mean of all shards."""
-        peers = self._exchange.peers_of(self._shard)
-        if self._averaging.fell_behind(learned, peers):
-            self._averaging.mean(self.frozen(), learned, peers)
+    def catch_up(self, learned: int, offsets: dict[str, int]) -> None:
+        """Before more is learned, the learner moves to the mean of all shards.
+
+        All do so once for each of shard 0's releases. Averaging more often, with peers that have
+        meanwhile moved on, slows the learning.
+        """
+        first = self._exchange.peers_of(self._shard).get(0)
+        if first and first.facts["count_at_release"] != self.round:
+            self.round = first.facts["count_at_release"]
+            self.release(learned, offsets)
         self._averaging.fold_back()
 
     def _hold(self, candidate: Candidate) -> None:
@@ -165,7 +171,8 @@ class Publisher:
 
     def contribution(self, state: State) -> Contribution:
         """For the other shards of this process, once `state` is committed."""
-        return Contribution(self.frozen(), state.arrays["uses"], state.facts)
+        shifts = self._learner.recent_shifts()
+        return Contribution(self.frozen(), state.arrays["uses"], shifts, state.facts)
 
     def save(self) -> State:
         facts = {

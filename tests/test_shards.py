@@ -11,10 +11,9 @@ def ratios(records, settings, keyed):
     return [published_loss(records, settings, 4, key) / one for key in keys]
 
 
-@pytest.mark.parametrize(("kind", "count"), [("rotating", 100_000), ("abrupt", 40_000)])
-def test_on_a_drifting_stream_they_are_within_three_percent(kind, count):
-    """Faster rotation costs more than that: see docs/scaling.md."""
-    assert max(ratios(streams.drifting(kind, count), {}, sharding.by_quartile_of_x0)) < 1.03
+@pytest.mark.parametrize("kind", ["rotating", "abrupt"])
+def test_on_a_drifting_stream_they_are_within_three_percent(kind):
+    assert max(ratios(streams.drifting(kind, 40_000), {}, sharding.by_quartile_of_x0)) < 1.03
 
 
 @pytest.mark.parametrize(("name", "field"), [("adult", "relationship"), ("bank", "job")])

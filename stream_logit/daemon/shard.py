@@ -25,6 +25,7 @@ from stream_logit.records.reader import Reading, Rejection
 NO_LAST_CHECKPOINT = "Shard %d: no last checkpoint. Its next owner reads those records again."
 _POLL_SECONDS = 0.5
 _USUAL_INTERVAL_SECONDS = 10.0
+_AHEAD_OF_RELEASE = 0.2  # of the interval
 _MAX_HELD_REJECTIONS, _MAX_HELD_BYTES = 5000, 16 << 20
 
 
@@ -56,6 +57,7 @@ class Shard:
         self._saved_offsets: dict[str, int] | None = None
         self._interval = settings.publish.every_seconds or _USUAL_INTERVAL_SECONDS
         self._next_checkpoint = time.monotonic() + self._interval
+        self._round, self._last_checkpoint = 0, time.monotonic()
         self._reviews = RateLimit(5, burst=5)
 
         self._cluster = stack.enter_context(Cluster(context.clients))
@@ -182,6 +184,11 @@ class Shard:
 
     def _checkpoint_if_due(self) -> None:
         free, now = self._checkpointer.is_free(), time.monotonic()
+        if self._round != self._pipeline.publisher.round:
+            # Shard 0 has just released. Its next release should find this shard's weights fresh.
+            self._round, in_time = self._pipeline.publisher.round, 1 - _AHEAD_OF_RELEASE
+            latest = self._last_checkpoint + 2 * self._interval
+            self._next_checkpoint = min(now + in_time * self._interval, latest)
         crowded = len(self._rejections) > _MAX_HELD_REJECTIONS
         if self._pipeline.is_due:
             self._checkpoint(release=True)
@@ -195,9 +202,11 @@ class Shard:
         self._await_checkpoint()
         started = time.monotonic()
         if restart_timer:
-            self._next_checkpoint = started + self._interval
+            self._last_checkpoint, self._next_checkpoint = started, started + self._interval
+        # The others follow shard 0's releases, so they must also see one that the gate holds back.
+        has_news = release and self._shard == 0 and pipeline.has_news
         candidate = self._release() if release else None
-        if candidate is None and pipeline.offsets == self._saved_offsets:
+        if not has_news and pipeline.offsets == self._saved_offsets:
             return
         fixed = continuity.fixed_settings(settings)
         state = pipeline.save().with_facts(fixed=fixed, topic_id=self._topic.id)

@@ -2,7 +2,7 @@
 
 from stream_logit.config import RecordSettings, Settings
 from stream_logit.kafka.wire import split_batches
-from stream_logit.learning.merge import Share, merge
+from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.pipeline import Pipeline
@@ -27,4 +27,4 @@ def warm_up(settings: Settings) -> None:
             )
     pipeline.restore(pipeline.save())
     if small.shards > 1:
-        merge([Share(pipeline.learner.freeze(), pipeline.learner.vocabulary.uses(), 1.0)] * 2, 8)
+        merge([pipeline.publisher.contribution(pipeline.save()).share(1.0)] * 2, 8)

@@ -11,6 +11,7 @@ from stream_logit.errors import SettingsError
 from stream_logit.learning import scaler
 from stream_logit.learning.mixing import LiveMix
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots, rescale
+from stream_logit.learning.step import Schedule
 from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
 from stream_logit.learning.weights import Lanes, OneFloor, Scores
 from stream_logit.records.batch import Batch
@@ -28,6 +29,8 @@ class Learner:
         floor = settings.alpha_floor
         self.weights = Lanes(settings) if floor == "auto" else OneFloor(settings, floor)
         self.steps = 0
+        # Its part in the mean of all shards, which shrinks its steps by that much.
+        self.part = 1 / settings.shards
         self._hold_features(Names.of([INTERCEPT_NAME]), np.zeros(1))
         self._scaler = np.zeros((settings.max_features + 1, scaler.COLUMNS))
         self._window: list[Batch] = []
@@ -45,7 +48,7 @@ class Learner:
 
     @property
     def alpha(self) -> float:
-        floor = self.weights.floor() * self.settings.shards
+        floor = self.weights.floor() / self.part
         return self.settings.alpha_gain / (1 + self.steps) + floor
 
     def learn(self, batch: Batch) -> Scores:
@@ -72,13 +75,18 @@ class Learner:
             logits = self.freeze().score(batch)
             return Scores(logits, logits)
         unweighted = batch._replace(weights=np.zeros(batch.size))
-        return self.weights.learn(self._scale_known(unweighted), 0, self.steps)
+        return self.weights.learn(self._scale_known(unweighted), self._schedule(0, self.steps))
 
     def _learn_now(self, batch: Batch) -> Scores:
         scaled = self._scale(batch, *self.vocabulary.admit(batch), update=True)
-        scores = self.weights.learn(scaled, 0, self.steps)
+        scores = self.weights.learn(scaled, self._schedule(0, self.steps))
         self.steps += int(np.count_nonzero(batch.weights))
         return scores
+
+    def _schedule(self, j: int, i: int) -> Schedule:
+        """Its `floor` is what the weights multiply their own floors by."""
+        settings = self.settings
+        return Schedule(settings.alpha_gain, 1 / self.part, float(j), float(i), settings.l2)
 
     def _scale(self, batch: Batch, slots: Slots, fresh: Flags, *, update: bool) -> scaler.Scaled:
         if self.settings.standardize:
@@ -108,7 +116,7 @@ class Learner:
         first_step = self.steps - int(np.count_nonzero(window.weights))
         for j in range(1, self.settings.passes):
             again = window.take(order.permutation(window.size))
-            self.weights.learn(self._scale_known(again), j, max(first_step, 0))
+            self.weights.learn(self._scale_known(again), self._schedule(j, max(first_step, 0)))
         self._windows_done += 1
 
     def _keep_unmoved_numbers(self, raw: Snapshot) -> None:

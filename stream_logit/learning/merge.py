@@ -10,18 +10,22 @@ from stream_logit.learning.index import build_index, find_slots
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots
 from stream_logit.records.names import Names
 
+_WITHIN_A_SHARD = 0.25  # the part of a number's variance that keys are taken to leave to a shard
+
 
 class Share(NamedTuple):
-    """A shard's model, how often it saw each feature, and its say in the mean."""
+    """A shard's model, each feature's uses and recent shift, and its say in the mean."""
 
     snapshot: Snapshot
     uses: Floats
+    shifts: Floats
     say: float
 
 
 def merge(shares: Sequence[Share], max_features: int) -> tuple[Snapshot, Floats]:
     """The mean of each weight over the shards that saw its feature, and each feature's uses.
 
+    A shard's say on a feature grows with how often it sees it, and how far from its mean.
     The first share's features keep their slots, and the others' most used fill what is left.
     """
     names, keys = _union(shares, max_features)
@@ -35,8 +39,10 @@ def merge(shares: Sequence[Share], max_features: int) -> tuple[Snapshot, Floats]
     sums, counted = np.zeros((len(keys), first.rows.shape[1])), np.zeros(len(keys))
     uses = np.zeros(len(keys))
     for share, slot in zip(shares, slots, strict=True):
-        theirs, say = share.snapshot, share.say / total_say
-        _add(theirs.rows, theirs.scaling, share.uses, say, slot, scaling, sums, counted, uses)
+        theirs = share.snapshot
+        says = share.say / total_say * share.uses / max(share.uses[0], 1)
+        says *= share.shifts**2 + _WITHIN_A_SHARD
+        _add(theirs.rows, theirs.scaling, share.uses, says, slot, scaling, sums, counted, uses)
     sums /= np.maximum(counted, 1e-300)[:, None]
     mix = np.average([share.snapshot.mix for share in shares], 0, [share.say for share in shares])
     return Snapshot(names, keys, sums.astype(first.rows.dtype), mix, scaling, first.clip), uses
@@ -91,7 +97,7 @@ def _add(
     rows: Table,
     own_scaling: Floats,
     own_uses: Floats,
-    say: float,
+    says: Floats,
     slots: Slots,
     scaling: Floats,
     sums: Floats,
@@ -100,8 +106,8 @@ def _add(
 ) -> None:
     """Adds one shard's weights, in standardised units.
 
-    A shard's say on a feature grows with how often it sees it, and with how much of a number's
-    pooled spread it sees. Converting slopes between scalers would blow up on a sliver of spread.
+    Its say on a number also grows with how much of the pooled spread it sees. Converting slopes
+    between scalers would blow up on a sliver of spread.
     """
     for own in range(len(slots)):
         slot = slots[own]
@@ -110,8 +116,7 @@ def _add(
         uses[slot] += own_uses[own]
         if own_scaling[own, PER_UNIT] == 0 or scaling[slot, PER_UNIT] == 0:
             continue
-        spread = scaling[slot, PER_UNIT] / own_scaling[own, PER_UNIT]
-        weight = say if own == 0 else say * own_uses[own] / own_uses[0] * spread
+        weight = says[own] * scaling[slot, PER_UNIT] / own_scaling[own, PER_UNIT]
         counted[slot] += weight
         for lane in range(rows.shape[1]):
             sums[slot, lane] += weight * rows[own, lane]

@@ -52,8 +52,9 @@ class PublishedMix:
     def __init__(self, shares: Floats | None = None) -> None:
         self.shares = CONSTANTS[IS_LANE] / LANES if shares is None else shares
 
-    def judge(self, frozen_logits: Floats, labels: Bytes, weights: Floats) -> None:
-        _judge(self.shares, frozen_logits, labels, weights)
+    def judge(self, frozen_logits: Floats, labels: Bytes, weights: Floats, shards: int) -> None:
+        """A shard sees only its part of the records, so each one counts for more."""
+        _judge(self.shares, frozen_logits, labels, weights, 0.05 * shards)
 
 
 @inline
@@ -116,10 +117,10 @@ def _combine(
 
 
 @kernel
-def _judge(shares: Floats, logits: Floats, labels: Bytes, weights: Floats) -> None:
+def _judge(shares: Floats, logits: Floats, labels: Bytes, weights: Floats, rate: float) -> None:
     current = load(shares, 0)
     for record in range(len(labels)):
         if weights[record] > 0:
             losses = margin_loss(load(logits, record) * (2.0 * labels[record] - 1))
-            current = _reweigh(current, minimum(losses, _LOSS_CAP), 0.05, 1e-4)
+            current = _reweigh(current, minimum(losses, _LOSS_CAP), rate, 1e-4)
     store(shares, 0, current)

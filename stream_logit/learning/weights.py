@@ -33,11 +33,6 @@ class Scores(NamedTuple):
         )
 
 
-def _schedule(settings: ModelSettings, floor: float, j: int, i: int) -> Schedule:
-    # Shards average their weights, which divides each one's step by their number.
-    return Schedule(settings.alpha_gain, floor * settings.shards, float(j), float(i), settings.l2)
-
-
 class OneFloor:
     columns = 1
 
@@ -45,9 +40,9 @@ class OneFloor:
         self._settings, self._floor = settings, floor
         self.rows: Table = np.zeros((settings.max_features + 1, 1))
 
-    def learn(self, batch: Scaled, j: int, i: int) -> Scores:
+    def learn(self, batch: Scaled, schedule: Schedule) -> Scores:
         logits = np.empty(len(batch.labels))
-        schedule = _schedule(self._settings, self._floor, j, i)
+        schedule = schedule._replace(floor=schedule.floor * self._floor)
         learn_one_floor(self.rows[:, 0], batch, schedule, self._settings.step == "implicit", logits)
         return Scores(logits, logits)
 
@@ -65,16 +60,15 @@ class Lanes:
     columns = LANES
 
     def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
         self.rows = new_rows(settings.max_features + 1)
         self.mix = LiveMix()
 
-    def learn(self, batch: Scaled, j: int, i: int) -> Scores:
+    def learn(self, batch: Scaled, schedule: Schedule) -> Scores:
         logits = np.empty((len(batch.labels), WIDTH))
         alphas = np.empty((min(len(batch.slots), MAX_FEATURES), WIDTH))
-        learn_lanes(self.rows, batch, _schedule(self._settings, 1.0, j, i), alphas, logits)
+        learn_lanes(self.rows, batch, schedule, alphas, logits)
         # On a later pass the lanes have seen the labels, so their losses say nothing.
-        weights = batch.weights if j == 0 else np.zeros(len(logits))
+        weights = batch.weights if schedule.j == 0 else np.zeros(len(logits))
         live = self.mix.combine(logits, batch.labels, weights, batch.tame)
         return Scores(live, logits[:, STEADY_LANE].copy(), logits)
 

@@ -3,7 +3,7 @@
 from stream_logit.config import Settings
 from stream_logit.errors import StreamLogitError
 from stream_logit.exchange import Contribution
-from stream_logit.learning.merge import Share, merge
+from stream_logit.learning.merge import merge
 from stream_logit.pipeline import Pipeline
 from stream_logit.state import State
 
@@ -18,7 +18,7 @@ def reshard(states: list[State], settings: Settings) -> list[State]:
     count = settings.model.shards
     unshuffled = settings.model.model_copy(update={"shuffle": False})  # learns any open window
     old = [Contribution.of(state, unshuffled) for state in states]
-    shares = [Share(each.snapshot, each.uses, each.learned) for each in old if each.uses[0] > 0]
+    shares = [each.share(each.learned) for each in old if each.uses[0] > 0]
     pipeline = Pipeline(settings)
     pipeline.restore(max(states, key=lambda state: state.facts["learned"]))
     if shares:

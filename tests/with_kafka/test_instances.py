@@ -2,6 +2,7 @@
 
 import signal
 from functools import partial
+from itertools import islice
 
 import psutil
 import pytest
@@ -76,3 +77,16 @@ def test_shard_0_publishes_when_only_the_others_learned(kafka, on, start):
     kafka.send(topic, records, lambda _: 1)
     served = start(on(topic) | FIXED | {"model.shards": 2}).until_published(2000)
     assert loss_on(Model(**served), records) < 1.03 * loss_on(learned(records).model(), records)
+
+
+def test_an_idle_shard_0_opens_the_gate_on_the_others_verdict(kafka, on, start):
+    topic, records = kafka.create(partitions=2), iter(streams.mixed(100_000))
+    settings = {"model.shards": 2, "publish.gate": True, "publish.gate_records": 300}
+    daemon = start(on(topic) | settings)
+
+    def has_published_twice():
+        kafka.send(topic, list(islice(records, 100)), lambda _: 1)
+        return daemon.metric("published_version") >= 2
+
+    daemon.until(has_published_twice)
+    assert daemon.metric("checkpointed_records", shard="0", outcome="learned") == 0
