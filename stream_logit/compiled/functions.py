@@ -1,4 +1,4 @@
-"""exp, log and their relatives, for a number or a vector, good to about 1e-12."""
+"""exp, log and their relatives, for a number or a vector, good to about 1e-12 unless rough."""
 
 import math
 import struct
@@ -59,6 +59,23 @@ def log(x: Vector) -> Vector:
     low = (2 + s2 * (2 / 3)) + s4 * (2 / 5 + s2 * (2 / 7))
     high = (2 / 9 + s2 * (2 / 11)) + s4 * (2 / 13)
     return k * _LN2 + s * (low + s4 * s4 * high)
+
+
+@inline
+def rough_exp(x: Vector) -> Vector:
+    """Good to 1%."""
+    x = clamp(x, 700.0)
+    rounded = x * (1 / _LN2) + _ROUNDER
+    r = x - (rounded - _ROUNDER) * _LN2
+    return (1 + r * (1.015 + 0.5 * r)) * bits_left(rounded, 52)
+
+
+@inline
+def rough_log(x: Vector) -> Vector:
+    """Good to 0.01, and exact at 1."""
+    k = bits_add(bits_right(x, 52), _BITS_OF_TWO_52) - (_TWO_52 + 1023)
+    fraction = bits_add(bits_and(x, _MANTISSA), _BITS_OF_ONE) - 1
+    return k * _LN2 + fraction * ((_LN2 + 0.24) - 0.24 * fraction)
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.compiled.jit import Keys, Slots, inline, kernel
+from stream_logit.compiled.jit import Keys, Slots, Table, inline, kernel
 from stream_logit.compiled.simd import prefetch
 
 _ONE = np.uint64(1)
@@ -42,6 +42,13 @@ def look_ahead(index: Slots, keys: Keys, wanted: Keys, entry: int) -> Any:
     slot = np.int64(index[wanted[min(entry + _LOOK_AHEAD, last)] & mask])
     prefetch(keys, slot)
     return slot
+
+
+@inline
+def prefetch_ahead(rows: Table, slots: Slots, entry: int, width: int) -> None:
+    """Asks for the row of a slot that comes a little after `entry`."""
+    coming: Any = min(np.int64(entry) + 2 * _LOOK_AHEAD, len(slots) - 1)
+    prefetch(rows, np.int64(slots[np.uint64(coming)]) * width)
 
 
 @inline

@@ -4,21 +4,11 @@ A feature's row is one cache line of sixteen float32: eight weights, one for eac
 weights whose `i` is the feature's own, for rare and late features; then those four `i`.
 """
 
-from typing import Any
-
 import numpy as np
 
 from stream_logit.compiled.jit import Floats, Table, inline, kernel
-from stream_logit.compiled.simd import (
-    WIDTH,
-    Vector,
-    divide_four,
-    load,
-    prefetch,
-    rotate,
-    store,
-    zeros,
-)
+from stream_logit.compiled.simd import WIDTH, Vector, divide_four, load, rotate, store, zeros
+from stream_logit.learning.index import prefetch_ahead
 from stream_logit.learning.scaler import Scaled
 from stream_logit.learning.step import Schedule, error_after_step
 
@@ -34,7 +24,6 @@ _GAIN, _START, _FLOOR, _IS_SHARED, IS_LANE = range(5)
 _BY_LANE = [(1, 1, floor, 1, 1) for floor in FLOORS]
 _BY_LANE += [(*lane, 0, 1) for lane in _PER_FEATURE] + [(0, 1, 0, 0, 0)] * (WIDTH - LANES)
 CONSTANTS = np.ascontiguousarray(np.array(_BY_LANE, np.float64).T)
-_LOOK_AHEAD = 48
 
 
 def new_rows(count: int) -> Table:
@@ -72,8 +61,7 @@ def learn_lanes(
         reach = intercept_alpha = _alphas(intercept, gain, start, floor)
         for entry in range(first, stop):
             slot, x = batch.slots[entry], batch.to_learn[entry]
-            coming: Any = min(np.int64(entry) + _LOOK_AHEAD, len(batch.slots) - 1)
-            prefetch(rows, np.int64(batch.slots[coming]) * WIDTH)
+            prefetch_ahead(rows, batch.slots, entry, WIDTH)
             if batch.fresh[entry]:
                 store(rows, slot, zeros())
             row = load(rows, slot)

@@ -9,9 +9,9 @@ import numpy as np
 
 from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
-from stream_logit.compiled.simd import WIDTH, load, prefetch, store, total
+from stream_logit.compiled.simd import WIDTH, load, store, total
 from stream_logit.config import ModelSettings
-from stream_logit.learning.index import build_index, find_slots
+from stream_logit.learning.index import build_index, find_slots, prefetch_ahead
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE
 from stream_logit.learning.scaler import RAW_LIMIT
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
@@ -21,7 +21,6 @@ from stream_logit.records.features import Feature
 from stream_logit.records.names import Names
 
 CENTER, PER_UNIT = range(2)
-_LOOK_AHEAD = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +145,7 @@ def _score(
     for record in range(len(logits)):
         logit = weights[0]
         for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
+            prefetch_ahead(weights, slots, entry, 1)
             logit += weights[slots[entry]] * _x(values[entry], scaling, slots[entry], clip)
         logits[record] = logit
 
@@ -165,8 +165,7 @@ def _score_lanes(
     for record in range(len(logits)):
         logit = load(rows, 0)
         for entry in range(np.uint64(bounds[record]), np.uint64(bounds[record + 1])):
-            coming: Any = min(np.int64(entry) + _LOOK_AHEAD, len(slots) - 1)
-            prefetch(rows, np.int64(slots[coming]) * WIDTH)
+            prefetch_ahead(rows, slots, entry, WIDTH)
             logit += load(rows, slots[entry]) * _x(values[entry], scaling, slots[entry], clip)
         store(lanes, record, logit * load(CONSTANTS, IS_LANE))
         logits[record] = total(logit * load(mix, 0))

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.functions import absolute, clamp, exp, log, sigmoid
+from stream_logit.compiled.functions import absolute, clamp, exp, rough_exp, rough_log, sigmoid
 from stream_logit.compiled.jit import Floats, inline, kernel
 from stream_logit.compiled.simd import Vector, largest, maximum, minimum
+from stream_logit.learning.index import prefetch_ahead
 from stream_logit.learning.scaler import Scaled
 
 _SETTLED = 1e-3  # Halley's method cubes the error, so about 1e-9 is left
@@ -23,16 +24,25 @@ class Schedule(NamedTuple):
 
 
 @inline
+def _guess(margin: Vector, reach: Vector) -> Vector:
+    """Near the root: `ln(e^u + reach)` lies above it, by about the log of the distance moved."""
+    level = rough_log(reach)
+    top = maximum(margin, level) + rough_log(1 + rough_exp(0 - absolute(margin - level)))
+    moved = minimum(top - margin, reach)
+    return top - moved * (rough_log(1 + moved) / (2 + moved) + 0.9 / (1.2 + reach))
+
+
+@inline
 def error_after_step(margin: Vector, reach: Vector) -> Vector:
     """The size of `g` in `g = y - sigmoid(w·x + g · reach)`, where `reach = Σ alpha·x²`.
 
     With the margin `u` (the logit signed by the label), the margin `v` after the step is the
-    root of `(v - u)(1 + e^v) = reach`. That is convex, so the search starts above the root.
+    root of `(v - u)(1 + e^v) = reach`.
     """
     before = minimum(margin, 600.0)
     after = before + reach
     if largest(reach) > 1:
-        after = minimum(after, maximum(before, 0.0) + log(1 + reach))
+        after = minimum(after, _guess(before, reach))
     for _ in range(300):
         odds, moved = exp(after), after - before
         per_slope = 1 / (1 + odds + moved * odds)
@@ -58,6 +68,7 @@ def learn_one_floor(
         squares = 1.0
         for entry in entries:
             slot, x = batch.slots[entry], batch.to_learn[entry]
+            prefetch_ahead(weights, batch.slots, entry, 1)
             if batch.fresh[entry]:
                 weights[slot] = 0.0
             scored += weights[slot] * batch.to_score[entry]
