@@ -137,6 +137,7 @@ def main():
                     for name, run in field.items():
                         if any(part in name for part in arguments.only):
                             runs[name].append(run())
+                            print(f"{kind}, {name}: {runs[name][-1]}", file=sys.stderr)
                 size = statistics.mean(len(compact(record)) for record in payloads(kind)[:1000])
                 report(f"{kind}, {size:.0f} B", runs)
 
