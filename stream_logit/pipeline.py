@@ -77,8 +77,8 @@ class Pipeline:
         for piece in reading.pieces(self._room):
             batch, shift = piece.batch, sampling_shift(self._settings)
             self.publisher.catch_up(self.learned, self.offsets)
-            published = self.publisher.score(batch) if batch.size else None
             scores = self.learner.learn(batch)
+            published = self.publisher.score(batch, scores.slots) if batch.size else None
             drifts = [
                 self._drift_event(at) for at in self._drift.watch(scores.steady, batch.labels)
             ]

@@ -5,7 +5,9 @@ import sys
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from stream_logit.compiled.jit import Floats
+import numpy as np
+
+from stream_logit.compiled.jit import Floats, Slots
 from stream_logit.config import Settings
 from stream_logit.exchange import Averaging, Contribution, Exchange
 from stream_logit.learning.learner import Learner
@@ -74,17 +76,17 @@ class Publisher:
         self.candidate: Candidate | None = None
         self.earlier: Candidate | None = None
         self.served: Snapshot | None = None
-        self._trial = Trial()
+        self._trial, self._held_at_freeze = Trial(), 0
         self._judged_at, self._judging_credit = 0, _JUDGED_IN_FULL
         # Until the first real freeze, ever longer rehearsals show the mix which lanes last.
         self.next_rehearsal = _FIRST_REHEARSAL
 
-    def score(self, batch: Batch) -> Floats | None:
+    def score(self, batch: Batch, live_slots: Slots | None) -> Floats | None:
         """Logits from the published model, if there is one. Also judges the candidate."""
         served = self.served if self._shard == 0 else self._exchange.served
         published = None
         if self.candidate:
-            logits = self._score_candidate(self.candidate.snapshot, batch)
+            logits = self._score_candidate(self.candidate.snapshot, batch, live_slots)
             if served is self.candidate.snapshot:
                 published = logits
         if served and published is None:
@@ -93,15 +95,25 @@ class Publisher:
             self._trial.observe(batch.labels, logits, published)
         return published
 
-    def _score_candidate(self, frozen: Snapshot, batch: Batch) -> Floats:
+    def _score_candidate(self, frozen: Snapshot, batch: Batch, live_slots: Slots | None) -> Floats:
         """Judging the lanes costs more than scoring, and on a fast stream a sample is plenty."""
+        slots = None if live_slots is None else self._frozen_slots(frozen, batch, live_slots)
         self._judging_credit += batch.size * _JUDGED_SHARE
         if not frozen.has_lanes or self._judging_credit <= 0:
-            return frozen.score(batch)
+            return frozen.score(batch, slots)
         self._judging_credit -= batch.size
-        logits, lanes = frozen.score_lanes(batch)
+        logits, lanes = frozen.score_lanes(batch, slots)
         self.mix.judge(lanes, batch.labels, batch.weights, self._settings.model.shards)
         return logits
+
+    def _frozen_slots(self, frozen: Snapshot, batch: Batch, live_slots: Slots) -> Slots | None:
+        """Until a feature is evicted, those held at the freeze have the same slots in both."""
+        if self._learner.vocabulary.evictions:
+            return None
+        others = np.flatnonzero((live_slots == 0) | (live_slots >= self._held_at_freeze))
+        slots = live_slots.copy()
+        slots[others] = frozen.find(batch.keys[others])
+        return slots
 
     def rehearse(self, learned: int, offsets: dict[str, int]) -> None:
         self.next_rehearsal = 2 * learned
@@ -164,7 +176,7 @@ class Publisher:
 
     def _hold(self, candidate: Candidate) -> None:
         self.earlier, self.candidate, self._trial = self.candidate, candidate, Trial()
-        self._judging_credit = _JUDGED_IN_FULL
+        self._judging_credit, self._held_at_freeze = _JUDGED_IN_FULL, self._learner.vocabulary.size
 
     def frozen(self) -> Snapshot:
         return self._learner.freeze(self.mix.shares if self._learner.weights.columns > 1 else None)

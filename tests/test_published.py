@@ -10,9 +10,12 @@ import pytest
 
 import stream_logit
 from stream_logit import Model, OnlineLogit, RecordError, SettingsError, StreamLogitError
+from stream_logit.config_sources import validate_settings
+from stream_logit.exchange import Exchange
 from stream_logit.kafka.weights_log import WeightsReader, WeightsWriter
+from stream_logit.pipeline import Pipeline
 from tests.support import oracles, streams
-from tests.support.offline import learned
+from tests.support.offline import learned, read
 
 
 @pytest.mark.parametrize(
@@ -28,6 +31,26 @@ def test_a_few_lines_reproduce_the_learners_probabilities_from_the_json(model):
     expected = [oracles.probability(plain, record) for record in later]
     assert learner.probabilities(later) == pytest.approx(expected, abs=1e-6)
     assert Model.from_json(json.dumps(plain)).probabilities(later) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("max_features", [300, 100_000], ids=["evicting", "growing"])
+@pytest.mark.parametrize("floor", ["auto", 0.01])
+@pytest.mark.parametrize("with_peer", [False, True])
+def test_published_scores_are_those_of_the_json_as_new_features_come(
+    max_features, floor, with_peer
+):
+    model = {"max_features": max_features, "alpha_floor": floor, "shards": 1 + with_peer}
+    settings, exchange = validate_settings({"model": model}), Exchange()
+    own, records = Pipeline(settings, 0, exchange), streams.clicks(900)
+    if with_peer:
+        list((peer := Pipeline(settings, 1, exchange)).learn(read(records[600:])))
+        exchange.offer(1, peer.publisher.contribution(peer.save()))
+    list(own.learn(read(records[:300])))
+    plain = json.loads(own.release().to_model(settings, {}).to_json())
+    later = [record | {"w": n % 3} for n, record in enumerate(records[300:])]
+    logits = np.concatenate([each.published for each in own.learn(read(later, weight="w"))])
+    expected = [oracles.probability(plain, record) for record in later]
+    assert oracles.sigmoid(logits) == pytest.approx(expected, abs=1e-6)
 
 
 def parts_of(model, version):

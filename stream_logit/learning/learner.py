@@ -81,7 +81,7 @@ class Learner:
         scaled = self._scale(batch, *self.vocabulary.admit(batch), update=True)
         scores = self.weights.learn(scaled, self._schedule(0, self.steps))
         self.steps += int(np.count_nonzero(batch.weights))
-        return scores
+        return scores._replace(slots=scaled.slots)
 
     def _schedule(self, j: int, i: int) -> Schedule:
         """Its `floor` is what the weights multiply their own floors by."""

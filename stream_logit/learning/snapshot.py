@@ -72,19 +72,20 @@ class Snapshot:
         _mix_rows(self.rows, self.mix, weights)
         return weights
 
-    def score(self, batch: Batch) -> Floats:
+    def score(self, batch: Batch, slots: Slots | None = None) -> Floats:
         logits = np.empty(batch.size)
-        _score(self.weights, *self._entries(batch), logits)
+        _score(self.weights, *self._entries(batch, slots), logits)
         return logits
 
-    def score_lanes(self, batch: Batch) -> tuple[Floats, Floats]:
+    def score_lanes(self, batch: Batch, slots: Slots | None) -> tuple[Floats, Floats]:
         """Each record's logit, and its logit in each lane."""
         logits, lanes = np.empty(batch.size), np.empty((batch.size, WIDTH))
-        _score_lanes(self.rows, self.mix, *self._entries(batch), logits, lanes)
+        _score_lanes(self.rows, self.mix, *self._entries(batch, slots), logits, lanes)
         return logits, lanes
 
-    def _entries(self, batch: Batch) -> tuple[Ints, Slots, Floats, Floats, float]:
-        return batch.bounds, self.find(batch.keys), batch.values, self.scaling, self.clip
+    def _entries(self, batch: Batch, slots: Slots | None) -> tuple[Any, ...]:
+        slots = self.find(batch.keys) if slots is None else slots
+        return batch.bounds, slots, batch.values, self.scaling, self.clip
 
     def by_name(self) -> dict[str, dict[str, Any]]:
         """The weights, laid out as in a published model. A number without spread is left out."""

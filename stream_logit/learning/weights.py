@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Floats, Table
+from stream_logit.compiled.jit import Floats, Slots, Table
 from stream_logit.compiled.simd import WIDTH
 from stream_logit.config import ModelSettings
 from stream_logit.learning.lanes import FLOORS, LANES, STEADY_LANE, learn_lanes, new_rows
@@ -20,6 +20,7 @@ class Scores(NamedTuple):
     live: Floats
     steady: Floats  # of weights too slow to hide a change of concept
     lanes: Floats | None = None
+    slots: Slots | None = None  # each entry's, if the batch was learned in one piece
 
     @staticmethod
     def join(pieces: list["Scores"]) -> "Scores":
