@@ -83,7 +83,9 @@ class Snapshot:
         _score_lanes(self.rows, self.mix, *self._entries(batch, slots), logits, lanes)
         return logits, lanes
 
-    def _entries(self, batch: Batch, slots: Slots | None) -> tuple[Any, ...]:
+    def _entries(
+        self, batch: Batch, slots: Slots | None
+    ) -> tuple[Ints, Slots, Floats, Floats, float]:
         slots = self.find(batch.keys) if slots is None else slots
         return batch.bounds, slots, batch.values, self.scaling, self.clip
 
