@@ -58,7 +58,8 @@ def latency(kafka, repeats):
         producer.flush()
         daemon.until_published(len(values))
         times, counts = np.loadtxt(notes.name).T
-        middle, tail = np.percentile(np.repeat(times, counts.astype(int)) - sent, [50, 99]) * 1000
+        learned = np.repeat(times, counts.astype(int))[-len(sent) :]  # the warm-up's come first
+        middle, tail = np.percentile(learned - sent, [50, 99]) * 1000
         print(f"At 1,000 a second: learned within {middle:.0f} ms (median), {tail:.0f} ms (99%)")
         before = (usage := Usage(daemon.process.pid)).cpu_seconds()
         time.sleep(30)
