@@ -13,7 +13,7 @@ from stream_logit.kafka.weights_log import WeightsReader
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.logs import log
 
-_WATCH_SECONDS = 1.0
+_WATCH_SECONDS, _QUIET_WATCH_SECONDS = 1.0, 3.0
 
 
 def watch_input(context: Context, stop: threading.Event) -> None:
@@ -22,13 +22,14 @@ def watch_input(context: Context, stop: threading.Event) -> None:
     try:
         with Cluster(context.clients) as cluster:
             while not stop.is_set():
+                before = monitor.end_offsets
                 context.input_topic = topic = cluster.topic(name)
                 if topic:
                     ends = cluster.offsets(name, range(topic.partitions), LATEST)
                     monitor.end_offsets = context.last_end_offsets[topic.id] = ends
                 monitor.kafka_up = True
                 monitor.trouble("input", None if topic else f"The topic {name} was deleted.")
-                stop.wait(_WATCH_SECONDS)
+                stop.wait(_QUIET_WATCH_SECONDS if monitor.end_offsets == before else _WATCH_SECONDS)
     except UnavailableError:
         monitor.kafka_up = False
         raise

@@ -33,7 +33,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=6000,
             heartbeat_interval_ms=1000,
             max_poll_interval_ms=_REBALANCE_SECONDS * 1000,
-            retry_backoff_ms=250,
+            retry_backoff_ms=500,  # also how often an idle poll wakes
         )
         try:
             with using(consumer):

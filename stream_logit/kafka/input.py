@@ -29,6 +29,7 @@ class Input:
             fetch_max_bytes=_FETCH_BYTES,
             max_partition_fetch_bytes=max(_FETCH_BYTES // partitions, 256 << 10),
             max_poll_records=1 << 30,
+            fetch_max_wait_ms=2000,  # a record ends the wait at once; empty replies cost CPU
         )
         seams.hand_over_whole_batches(self._consumer)
         seams.copy_replies_less()
