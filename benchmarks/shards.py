@@ -59,8 +59,9 @@ def loss(kafka, arguments):
         sent = partial(through_kafka, kafka, records, rules)
         ways = {
             "1,000, in turns": partial(sharding.published_loss, records, {"records": rules}),
-            "1,000, through Kafka": partial(sent, by_count, 2000),
-            "10 s, through Kafka": partial(sent, {}, 1000),
+            "1,000, at 500/s": partial(sent, by_count, 500),
+            "1,000, at 2,000/s": partial(sent, by_count, 2000),
+            "10 s, at 1,000/s": partial(sent, {}, 1000),
         }
         for way, measure in ways.items():
             one = measure(1, sharding.round_robin)
