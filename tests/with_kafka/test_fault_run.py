@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from confluent_kafka import KafkaException
 
 from stream_logit import ModelFollower
 from stream_logit.local.broker import free_port, new_cluster_id
@@ -99,15 +100,18 @@ class Fleet:
         before = self.published()
         self.until(lambda: self.published() > before)
 
-    def _is_replicated(self):
-        topics = self._kafka.admin.list_topics(timeout=30).topics.values()
-        return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+    def _fewest_replicas(self):
+        try:
+            topics = self._kafka.admin.list_topics(timeout=3).topics.values()
+        except KafkaException:  # it asked the broker that was just killed
+            return None
+        return min(len(p.isrs) for topic in topics for p in topic.partitions.values())
 
     def suffer(self, fault):
         if fault == "broker kill":
-            self.until(self._is_replicated)
+            self.until(lambda: self._fewest_replicas() == 3)
             (broker := self._draw.choice(self._brokers)).stop()
-            self.until(lambda: not self._is_replicated())
+            self.until(lambda: self._fewest_replicas() in (1, 2))
             broker.start()
             broker.wait_until_started()
             return
