@@ -17,6 +17,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 faults: .venv/has-dev
 	$(BIN)/python -m pytest -q -s tests/with_kafka/test_fault_run.py --faults 100 --seed $(SEED)

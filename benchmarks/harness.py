@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from stream_logit.local.broker import LocalBroker
+from stream_logit.demo.broker import LocalBroker
 from tests.support import streams
 from tests.support.kafka import Kafka
 from tests.support.processes import COMMAND, Running

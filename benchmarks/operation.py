@@ -24,7 +24,7 @@ DENSE = 10_000_000
 
 
 def _note_when_learned(path):
-    from stream_logit.monitoring.monitor import Monitor
+    from stream_logit.observe.monitor import Monitor
 
     record, notes = Monitor.record, Path(path).open("w", buffering=1)  # noqa: SIM115
 

@@ -15,9 +15,9 @@ from river import linear_model, optim, preprocessing
 
 from benchmarks.harness import table
 from stream_logit import evaluate
-from stream_logit.config import FieldSettings
 from stream_logit.learning.lanes import FLOORS
-from stream_logit.records.features import RecordRules
+from stream_logit.model.features import RecordRules
+from stream_logit.settings.records import FieldSettings
 from tests.support.oracles import log_loss, sigmoid
 from tests.support.streams import real_rows, real_streams
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.harness import daemon_on, preloaded, run_daemon, spread, table
-from stream_logit.config_sources import validate_settings
-from stream_logit.exchange import Contribution
-from stream_logit.kafka.state_log import StateReader, StateWriter
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.exchange import Contribution
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.kafka.store.state_log import StateReader, StateWriter
+from stream_logit.settings.sources import validate_settings
 from tests.support import sharding, streams
 from tests.support.offline import read
 

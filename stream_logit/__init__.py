@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from stream_logit.errors import RecordError, SettingsError, StreamLogitError, UnavailableError
+from stream_logit.base.errors import RecordError, SettingsError, StreamLogitError, UnavailableError
 
 if TYPE_CHECKING:
-    from stream_logit.config import Settings
-    from stream_logit.config_sources import load_settings
-    from stream_logit.kafka.follower import ModelFollower
+    from stream_logit.kafka.store.follower import ModelFollower
     from stream_logit.model.published import Model
     from stream_logit.offline.evaluation import Evaluation, evaluate
     from stream_logit.offline.fitting import Fit, fit
     from stream_logit.offline.online_logit import OnlineLogit
+    from stream_logit.settings.schema import Settings
+    from stream_logit.settings.sources import load_settings
 
 __all__ = [
     "Evaluation",
@@ -35,12 +35,12 @@ _HOMES = {
     "Evaluation": "offline.evaluation",
     "Fit": "offline.fitting",
     "Model": "model.published",
-    "ModelFollower": "kafka.follower",
+    "ModelFollower": "kafka.store.follower",
     "OnlineLogit": "offline.online_logit",
-    "Settings": "config",
+    "Settings": "settings.schema",
     "evaluate": "offline.evaluation",
     "fit": "offline.fitting",
-    "load_settings": "config_sources",
+    "load_settings": "settings.sources",
 }
 
 

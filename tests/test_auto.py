@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from stream_logit.config_sources import validate_settings
+from stream_logit.engine.pipeline import Pipeline
 from stream_logit.learning.lanes import FLOORS
-from stream_logit.pipeline import Pipeline
+from stream_logit.settings.sources import validate_settings
 from tests.support import streams
 from tests.support.offline import live_loss, loss_on, read
 

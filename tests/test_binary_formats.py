@@ -12,8 +12,8 @@ import trustme
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
 from stream_logit import SettingsError, UnavailableError
-from stream_logit.config_sources import validate_settings
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.settings.sources import validate_settings
 from tests.support import streams
 from tests.support.offline import features_of, read, rejection_of, unbroken_weights
 from tests.support.oracles import weights_of

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from stream_logit import Settings
-from stream_logit.config_sources import every_setting
-from stream_logit.monitoring.monitor import Monitor
-from stream_logit.web.metrics import MetricsCollector
+from stream_logit.observe.metrics import MetricsCollector
+from stream_logit.observe.monitor import Monitor
+from stream_logit.settings.sources import every_setting
 from tests.support import streams
 from tests.support.offline import learned
 from tests.support.processes import ROOT

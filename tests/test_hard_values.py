@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from stream_logit import Model, OnlineLogit, evaluate
-from stream_logit.config_sources import validate_settings
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.pipeline import Pipeline
 from stream_logit.quality.measures import losses
+from stream_logit.settings.sources import validate_settings
 from tests.support import streams
 from tests.support.offline import learned, live_loss, loss_on, read
 from tests.support.oracles import labels_of, log_loss

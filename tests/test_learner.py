@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from stream_logit import OnlineLogit, SettingsError
-from stream_logit.config_sources import validate_settings
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.settings.sources import validate_settings
 from tests.support import oracles, streams
 from tests.support.offline import learned, live_loss, loss_on, read, unbroken_weights
 from tests.support.oracles import implicit_error, labels_of, sigmoid, weights_of

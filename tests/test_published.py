@@ -10,10 +10,10 @@ import pytest
 
 import stream_logit
 from stream_logit import Model, OnlineLogit, RecordError, SettingsError, StreamLogitError
-from stream_logit.config_sources import validate_settings
-from stream_logit.exchange import Exchange
-from stream_logit.kafka.weights_log import WeightsReader, WeightsWriter
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.exchange import Exchange
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.kafka.store.weights_log import WeightsReader, WeightsWriter
+from stream_logit.settings.sources import validate_settings
 from tests.support import oracles, streams
 from tests.support.offline import learned, read
 

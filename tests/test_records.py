@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_logit.config_sources import validate_settings
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.settings.sources import validate_settings
 from tests.support.offline import features_of, read, rejection_of
 
 CLEAN = {"label": 1, "age": 41, "geo": {"country": "DE"}, "tags": ["a", "b"], "vec": [0.1, 0.2]}

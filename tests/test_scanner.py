@@ -7,11 +7,11 @@ import struct
 import numpy as np
 import pytest
 
-from stream_logit.config import RecordSettings
-from stream_logit.errors import RecordError
+from stream_logit.base.errors import RecordError
+from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
-from stream_logit.records.scanner import Scanner
+from stream_logit.settings.records import RecordSettings
 from tests.support import streams
 
 SETTINGS = [

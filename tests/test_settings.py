@@ -1,8 +1,8 @@
 import pytest
 
 from stream_logit import SettingsError, load_settings
-from stream_logit.config import KafkaSettings
-from stream_logit.kafka.clients import Clients
+from stream_logit.kafka.client.clients import Clients
+from stream_logit.settings.schema import KafkaSettings
 
 
 def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from stream_logit import Model
-from stream_logit.config_sources import validate_settings
-from stream_logit.kafka.state_log import StateReader
-from stream_logit.pipeline import Pipeline
-from stream_logit.tools.backup_file import Backup
+from stream_logit.admin.backup_file import Backup
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.kafka.store.state_log import StateReader
+from stream_logit.settings.sources import validate_settings
 from tests.support.offline import read
 from tests.support.oracles import sigmoid
 

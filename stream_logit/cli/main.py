@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.logs import log
 from stream_logit.cli import on_files, on_state, on_topics, serving
-from stream_logit.errors import StreamLogitError
-from stream_logit.logs import log
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from stream_logit.base.errors import needs_extra
 from stream_logit.cli import options as o
 from stream_logit.cli.printing import number, print_json, print_table, print_weights
-from stream_logit.errors import needs_extra
 from stream_logit.model.published import Model
 
 if TYPE_CHECKING:

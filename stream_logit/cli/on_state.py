@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
+from stream_logit.base.errors import SettingsError, StreamLogitError, quoted
 from stream_logit.cli import options as o
-from stream_logit.errors import SettingsError, StreamLogitError, quoted
 
 BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="Such as churn.npz.")]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -41,7 +41,7 @@ def export(
     """Save a model's whole state to a file. The daemon may be running."""
     settings = o.settings_from(config, assignments, servers, topic, name)
     o.check_outputs([config], [file])
-    from stream_logit.tools import operations
+    from stream_logit.admin import operations
 
     with o.connect(settings) as cluster:
         backup = operations.export(cluster, settings)
@@ -66,8 +66,8 @@ def import_(
 ) -> None:
     """Load an exported state under a name, for any number of shards."""
     settings = o.settings_from(config, assignments, servers, topic, name)
-    from stream_logit.tools import operations
-    from stream_logit.tools.backup_file import Backup
+    from stream_logit.admin import operations
+    from stream_logit.admin.backup_file import Backup
 
     backup, confirm = Backup.load(file), _confirmation(yes)
     with o.connect(settings) as cluster:
@@ -93,7 +93,7 @@ def reset(
 ) -> None:
     """Discard a model, so that the next run starts a new one. Asks first."""
     settings = o.settings_from(config, assignments, servers, topic, name)
-    from stream_logit.tools import operations
+    from stream_logit.admin import operations
 
     with o.connect(settings) as cluster:
         operations.reset(cluster, settings, _confirmation(yes))
@@ -119,8 +119,8 @@ def replay(
 ) -> None:
     """Make the next run read from a time. Without --reset, the model learns those records again."""
     settings = o.settings_from(config, assignments, servers, topic, name)
-    from stream_logit.kafka.cluster import EARLIEST, LATEST
-    from stream_logit.tools import operations
+    from stream_logit.admin import operations
+    from stream_logit.kafka.client.cluster import EARLIEST, LATEST
 
     at = {"earliest": EARLIEST, "latest": LATEST}.get(start) or _milliseconds(start)
     with o.connect(settings) as cluster:

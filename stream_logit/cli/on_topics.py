@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 import yaml
 
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.cli import options as o
 from stream_logit.cli.printing import number, print_table, print_weights, printable
-from stream_logit.config import Settings
-from stream_logit.errors import StreamLogitError
+from stream_logit.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from stream_logit.tools.survey import Survey
+    from stream_logit.offline.check.survey import Survey
 
 _MAX_FIELDS_SHOWN, _MAX_LABELS_SHOWN = 100, 8
 
@@ -35,9 +35,9 @@ def check(
     settings = o.settings_from(config, assignments, servers, topic)
     from stream_logit.files.columns import Expectation
     from stream_logit.files.rows import read_rows
-    from stream_logit.records.features import RecordRules
-    from stream_logit.tools.sampling import sample_topic
-    from stream_logit.tools.survey import survey
+    from stream_logit.kafka.input.sampling import sample_topic
+    from stream_logit.model.features import RecordRules
+    from stream_logit.offline.check.survey import survey
 
     records, values = settings.records, list[bytes | None]()
     if file:
@@ -113,7 +113,7 @@ def feed(
 ) -> None:
     """Send a file's rows to a topic as JSON. Creates the topic if it is missing."""
     settings = o.settings_from(config, assignments, servers, topic)
-    from stream_logit.tools import feeding
+    from stream_logit.admin import feeding
 
     name, layout = settings.input_topic, {"no_header": no_header, "decimal_comma": decimal_comma}
     with o.connect(settings) as cluster:
@@ -130,7 +130,7 @@ def show(
 ) -> None:
     """Print the newest published model: its version, quality and strongest weights."""
     settings = o.settings_from(config, assignments, servers, topic, name)
-    from stream_logit.kafka.weights_log import read_weights
+    from stream_logit.kafka.store.weights_log import read_weights
 
     with o.connect(settings) as cluster:
         source = settings.weights_topic

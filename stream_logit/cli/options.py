@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_logit.config import Settings
-from stream_logit.config_sources import load_settings
-from stream_logit.errors import SettingsError
-from stream_logit.logs import configure_logging
+from stream_logit.base.errors import SettingsError
+from stream_logit.base.logs import configure_logging
+from stream_logit.settings.schema import Settings
+from stream_logit.settings.sources import load_settings
 
 if TYPE_CHECKING:
-    from stream_logit.kafka.cluster import Cluster
+    from stream_logit.kafka.client.cluster import Cluster
 
 Config = Annotated[
     Path | None, typer.Option("-c", "--config", metavar="FILE", help="YAML settings.")
@@ -61,13 +61,13 @@ def settings_from(
         "model.alpha_floor": floor,
     }
     settings = load_settings(config, assignments or (), flags=flags, defaults=defaults)
-    configure_logging(settings.log)
+    configure_logging(settings.log.level, settings.log.format == "json")
     return settings
 
 
 def connect(settings: Settings) -> "Cluster":
-    from stream_logit.kafka.clients import Clients
-    from stream_logit.kafka.cluster import Cluster
+    from stream_logit.kafka.client.clients import Clients
+    from stream_logit.kafka.client.cluster import Cluster
 
     if not (settings.name or settings.kafka.topic or settings.publish.topic):
         raise SettingsError("No topic is set. Pass --topic, or set kafka.topic.")

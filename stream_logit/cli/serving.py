@@ -83,7 +83,7 @@ def demo(
     """Start a local Kafka, a drifting stream and the daemon."""
     stop = _stop_on_signals()
     settings = o.settings_from(config, assignments, defaults=_DEMO_SETTINGS)
-    from stream_logit.local.demo import feed_demo, run_demo
+    from stream_logit.demo.show import feed_demo, run_demo
 
     _tune_interpreter()
     if feed_only:
@@ -104,7 +104,7 @@ def broker(
 ) -> None:
     """Run one Apache Kafka node on loopback, in the foreground."""
     o.settings_from(config, assignments)
-    from stream_logit.local.broker import LocalBroker
+    from stream_logit.demo.broker import LocalBroker
 
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="stream-logit-")

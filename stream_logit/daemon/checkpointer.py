@@ -5,13 +5,13 @@ import time
 from concurrent.futures import Future
 from dataclasses import replace
 
+from stream_logit.base.errors import UnavailableError
+from stream_logit.base.state import State
 from stream_logit.daemon.context import Context
-from stream_logit.errors import UnavailableError
-from stream_logit.exchange import Contribution
-from stream_logit.kafka.store import Checkpoint, Store
-from stream_logit.monitoring.publication import publish_here
-from stream_logit.publisher import Candidate
-from stream_logit.state import State
+from stream_logit.engine.exchange import Contribution
+from stream_logit.engine.publisher import Candidate
+from stream_logit.kafka.store.transactions import Checkpoint, Store
+from stream_logit.observe.publication import publish_here
 
 OUTCOMES = ("learned", "rejected", "skipped")
 

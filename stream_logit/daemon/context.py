@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from stream_logit.config import Settings
-from stream_logit.errors import UnavailableError
-from stream_logit.exchange import Exchange
-from stream_logit.kafka.clients import Clients
-from stream_logit.kafka.cluster import Topic
-from stream_logit.kafka.group import Group
-from stream_logit.logs import log
+from stream_logit.base.errors import UnavailableError
+from stream_logit.base.logs import log
+from stream_logit.engine.exchange import Exchange
+from stream_logit.kafka.client.clients import Clients
+from stream_logit.kafka.client.cluster import Topic
+from stream_logit.kafka.client.group import Group
 from stream_logit.model.published import Model
-from stream_logit.monitoring.monitor import Monitor
+from stream_logit.observe.monitor import Monitor
+from stream_logit.settings.schema import Settings
 
 # Longer than a heartbeat, so that a fenced owner learns whether the shard is still its own.
 _RETRY_SECONDS = 1.5

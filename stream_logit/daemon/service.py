@@ -5,21 +5,22 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from stream_logit.config import Settings
-from stream_logit.daemon import continuity, watchers
+from stream_logit.base.logs import log
+from stream_logit.daemon import watchers
 from stream_logit.daemon.context import Context
 from stream_logit.daemon.shard import NO_LAST_CHECKPOINT, own_shard
 from stream_logit.daemon.warm_up import warm_up
-from stream_logit.kafka.clients import Clients
-from stream_logit.kafka.cluster import Cluster
-from stream_logit.kafka.group import Group
-from stream_logit.kafka.topics import prepare_topics
-from stream_logit.logs import log
+from stream_logit.engine.pipeline import check_warm_start
+from stream_logit.kafka.client.clients import Clients
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.client.group import Group
+from stream_logit.kafka.input import continuity
+from stream_logit.kafka.store.topics import prepare_topics
 from stream_logit.model.published import Model
-from stream_logit.monitoring.monitor import Monitor
-from stream_logit.monitoring.view import ShardStatus
-from stream_logit.pipeline import check_warm_start
+from stream_logit.observe.monitor import Monitor
+from stream_logit.observe.view import ShardStatus
 from stream_logit.records.reader import binary_decoder
+from stream_logit.settings.schema import Settings
 from stream_logit.web.server import WebServer
 
 _CHECKPOINT_GRACE_SECONDS, _LEAVE_GRACE_SECONDS = 6.0, 1.5

@@ -4,21 +4,21 @@ import threading
 import time
 from contextlib import ExitStack
 
-from stream_logit.daemon import continuity
+from stream_logit.base.errors import UnavailableError
+from stream_logit.base.logs import RateLimit, log
 from stream_logit.daemon.checkpointer import Checkpointer, counts_of
 from stream_logit.daemon.context import Context
-from stream_logit.daemon.intake import Intake
-from stream_logit.errors import UnavailableError
-from stream_logit.kafka.cluster import EARLIEST, Cluster
-from stream_logit.kafka.input import Input
-from stream_logit.kafka.store import Checkpoint, Store
-from stream_logit.kafka.topics import topic_limits
+from stream_logit.engine.intake import Intake
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.publisher import Candidate
+from stream_logit.kafka.client.cluster import EARLIEST, Cluster
+from stream_logit.kafka.input import continuity
+from stream_logit.kafka.input.consumer import Input
+from stream_logit.kafka.store.topics import topic_limits
+from stream_logit.kafka.store.transactions import Checkpoint, Store
 from stream_logit.learning.snapshot import Snapshot
-from stream_logit.logs import RateLimit, log
-from stream_logit.monitoring.publication import publish_here
-from stream_logit.monitoring.view import ShardStatus
-from stream_logit.pipeline import Pipeline
-from stream_logit.publisher import Candidate
+from stream_logit.observe.publication import publish_here
+from stream_logit.observe.view import ShardStatus
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reading, Rejection
 

@@ -1,13 +1,14 @@
 """Compiles or loads the kernels, so that this does not hold up a shard's first records."""
 
-from stream_logit.config import RecordSettings, Settings
-from stream_logit.kafka.wire import split_batches
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.kafka.input.wire import split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
-from stream_logit.monitoring.monitor import Monitor
-from stream_logit.pipeline import Pipeline
+from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
+from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.schema import Settings
 
 
 def warm_up(settings: Settings) -> None:

@@ -2,16 +2,16 @@
 
 import threading
 
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context
-from stream_logit.errors import StreamLogitError, UnavailableError
-from stream_logit.exchange import Contribution
-from stream_logit.kafka.cluster import LATEST, Cluster
-from stream_logit.kafka.follower import follow_weights
-from stream_logit.kafka.state_log import StateReader
-from stream_logit.kafka.tail import Tail
-from stream_logit.kafka.weights_log import WeightsReader
+from stream_logit.engine.exchange import Contribution
+from stream_logit.kafka.client.cluster import LATEST, Cluster
+from stream_logit.kafka.store.follower import follow_weights
+from stream_logit.kafka.store.state_log import StateReader
+from stream_logit.kafka.store.tail import Tail
+from stream_logit.kafka.store.weights_log import WeightsReader
 from stream_logit.learning.snapshot import Snapshot
-from stream_logit.logs import log
 
 _WATCH_SECONDS, _QUIET_WATCH_SECONDS = 1.0, 3.0
 

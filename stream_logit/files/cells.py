@@ -2,8 +2,8 @@
 
 import re
 
-from stream_logit.errors import quoted
-from stream_logit.records.features import MISSING, NUMBER, Role
+from stream_logit.base.errors import quoted
+from stream_logit.model.features import MISSING, NUMBER, Role
 
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}([.\s]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?")

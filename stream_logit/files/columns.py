@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stream_logit.errors import StreamLogitError, quoted
-from stream_logit.logs import log
-from stream_logit.records.features import RecordRules
+from stream_logit.base.errors import StreamLogitError, quoted
+from stream_logit.base.logs import log
+from stream_logit.model.features import RecordRules
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, Any
 
-from stream_logit.errors import StreamLogitError
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.logs import log
 from stream_logit.files.cells import Column, is_number
 from stream_logit.files.columns import Expectation
-from stream_logit.logs import log
-from stream_logit.records.json_codec import MAX_MESSAGE_BYTES
+from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
 
 _DELIMITERS = "\t;|, "  # a comma comes late, since it may also be inside numbers
 _SAMPLE_LINES = 50

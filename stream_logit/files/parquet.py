@@ -7,7 +7,7 @@ from typing import IO, Any
 import pyarrow
 import pyarrow.parquet
 
-from stream_logit.errors import StreamLogitError
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.files.columns import Expectation
 
 _PANDAS_INDEX = "__index_level_"

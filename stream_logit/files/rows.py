@@ -15,10 +15,10 @@ from typing import IO, NamedTuple, cast
 from rich.console import Console
 from rich.progress import Progress
 
-from stream_logit.errors import StreamLogitError, needs_extra
+from stream_logit.base.errors import StreamLogitError, needs_extra
 from stream_logit.files.columns import Expectation
 from stream_logit.files.delimited import read_delimited
-from stream_logit.records.json_codec import MAX_MESSAGE_BYTES, encode_json
+from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, encode_json
 
 STANDARD_INPUT = Path("-")
 _JSON_LINES = {".jsonl", ".ndjson", ".json"}

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from stream_logit.base.errors import SettingsError
+from stream_logit.base.state import State
 from stream_logit.compiled.jit import Flags, Floats, Slots, Table
-from stream_logit.config import ModelSettings
-from stream_logit.errors import SettingsError
 from stream_logit.learning import scaler
 from stream_logit.learning.mixing import LiveMix
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots, rescale
@@ -16,7 +16,7 @@ from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
 from stream_logit.learning.weights import Lanes, OneFloor, Scores
 from stream_logit.records.batch import Batch
 from stream_logit.records.names import Names
-from stream_logit.state import State
+from stream_logit.settings.schema import ModelSettings
 
 _WARM_STEPS = 10_000
 _SETTLING_RECORDS = 200

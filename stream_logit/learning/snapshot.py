@@ -10,15 +10,15 @@ import numpy as np
 from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
 from stream_logit.compiled.simd import WIDTH, load, store, total
-from stream_logit.config import ModelSettings
 from stream_logit.learning.index import build_index, find_slots, prefetch_ahead
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE
 from stream_logit.learning.scaler import RAW_LIMIT
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
+from stream_logit.model.features import Feature
 from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
-from stream_logit.records.features import Feature
 from stream_logit.records.names import Names
+from stream_logit.settings.schema import ModelSettings
 
 CENTER, PER_UNIT = range(2)
 

@@ -15,8 +15,8 @@ from stream_logit.learning.index import (
     place_of,
     remove,
 )
+from stream_logit.model.features import MAX_NAME_BYTES
 from stream_logit.records.batch import Batch
-from stream_logit.records.features import MAX_NAME_BYTES
 from stream_logit.records.names import Names
 
 INTERCEPT_NAME = b"i"

@@ -6,12 +6,12 @@ import numpy as np
 
 from stream_logit.compiled.jit import Floats, Slots, Table
 from stream_logit.compiled.simd import WIDTH
-from stream_logit.config import ModelSettings
 from stream_logit.learning.lanes import FLOORS, LANES, STEADY_LANE, learn_lanes, new_rows
 from stream_logit.learning.mixing import LiveMix
 from stream_logit.learning.scaler import Scaled
 from stream_logit.learning.step import Schedule, learn_one_floor
-from stream_logit.records.features import MAX_FEATURES
+from stream_logit.model.features import MAX_FEATURES
+from stream_logit.settings.schema import ModelSettings
 
 
 class Scores(NamedTuple):

@@ -1,1 +1,1 @@
-"""The published format and its scorer. Needs neither Numba nor a broker."""
+"""The published format, what a record means, and the scorer. Needs neither Numba nor Kafka."""

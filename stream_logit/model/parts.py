@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from stream_logit.errors import StreamLogitError
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import Model
-from stream_logit.records.json_codec import encode_json
 
 _KINDS = ("numeric", "categorical", "text")
 _PIECE = 2048  # weights encoded at a time, so that other threads are never kept waiting long

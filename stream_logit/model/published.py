@@ -11,11 +11,11 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from typing_extensions import TypedDict
 
-from stream_logit.config import FieldSettings
-from stream_logit.errors import StreamLogitError, quoted
-from stream_logit.model.atomic_file import write_atomically
-from stream_logit.records.features import Feature, RecordRules
-from stream_logit.records.json_codec import encode_json
+from stream_logit.base.atomic_file import write_atomically
+from stream_logit.base.errors import StreamLogitError, quoted
+from stream_logit.model.features import Feature, RecordRules
+from stream_logit.model.json_codec import encode_json
+from stream_logit.settings.records import FieldSettings
 
 MODEL_FORMAT = 1
 _RAW_LIMIT = 1e100

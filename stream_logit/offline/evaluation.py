@@ -9,23 +9,23 @@ from typing import BinaryIO
 
 import numpy as np
 
+from stream_logit.base.atomic_file import replacing
+from stream_logit.base.errors import needs_extra
+from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Bytes, Floats
-from stream_logit.config import Settings
-from stream_logit.config_sources import GivenSettings, as_settings
-from stream_logit.errors import needs_extra
+from stream_logit.engine.pipeline import Pipeline
 from stream_logit.files.columns import Expectation
 from stream_logit.files.rows import Row, in_chunks, name_of, read_rows
-from stream_logit.logs import log
-from stream_logit.model.atomic_file import replacing
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
-from stream_logit.pipeline import Pipeline
 from stream_logit.quality.advice import about_flattery, about_labels
 from stream_logit.quality.measures import probabilities
 from stream_logit.quality.window import MODELS
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
+from stream_logit.settings.schema import Settings
+from stream_logit.settings.sources import GivenSettings, as_settings
 
 _USUAL_INTERVAL_RECORDS = 1000
 _MAX_DRIFTS_KEPT = 1000

@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.errors import RecordError, SettingsError, StreamLogitError, needs_extra
+from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Floats
-from stream_logit.config_sources import GivenSettings, as_settings
-from stream_logit.errors import RecordError, SettingsError, StreamLogitError, needs_extra
 from stream_logit.files.columns import Expectation
 from stream_logit.files.rows import Row, name_of, read_rows
-from stream_logit.learning.textbook import USUAL_PASSES, Rule, steps
-from stream_logit.logs import log
+from stream_logit.model.features import Feature, RecordRules
+from stream_logit.model.json_codec import decode_json
 from stream_logit.model.published import Model, Term
 from stream_logit.offline.passed_over import PassedOver
+from stream_logit.offline.textbook import USUAL_PASSES, Rule, steps
 from stream_logit.quality.advice import about_features
-from stream_logit.records.features import Feature, RecordRules
-from stream_logit.records.json_codec import decode_json
 from stream_logit.records.names import Names
+from stream_logit.settings.sources import GivenSettings, as_settings
 
 _MAX_CELLS = 20_000_000
 _TRACE_POINTS, _TRACE_CELLS = 2000, 2_000_000

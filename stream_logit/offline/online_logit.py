@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_logit.base.errors import RecordError, SettingsError
 from stream_logit.compiled.jit import Floats
-from stream_logit.config_sources import GivenSettings, as_settings
-from stream_logit.errors import RecordError, SettingsError
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.publisher import sampling_shift
 from stream_logit.files.columns import Expectation
+from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.evaluation import without_broker
-from stream_logit.pipeline import Pipeline
-from stream_logit.publisher import sampling_shift
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch, Example
-from stream_logit.records.json_codec import encode_json
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader, Reading
+from stream_logit.settings.sources import GivenSettings, as_settings
 
 _CHUNK = 2048
 

@@ -1,7 +1,7 @@
 """Rows of a file that could not be used: the first few are shown, and all are counted."""
 
-from stream_logit.errors import StreamLogitError
-from stream_logit.logs import log
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.logs import log
 
 _SHOWN = 5
 

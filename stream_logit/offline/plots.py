@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from stream_logit.base.atomic_file import replacing
+from stream_logit.base.errors import SettingsError
 from stream_logit.compiled.jit import Floats
-from stream_logit.errors import SettingsError
-from stream_logit.model.atomic_file import replacing
 from stream_logit.offline.scorecard import LOSS, POSITIVES, REPEATS, RIGHT, WEIGHT, Scorecard
 from stream_logit.quality.measures import entropy
 

@@ -7,14 +7,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from stream_logit.errors import RecordError, SettingsError, StreamLogitError, quoted
+from stream_logit.base.errors import RecordError, SettingsError, StreamLogitError, quoted
+from stream_logit.base.logs import log
 from stream_logit.files.columns import Expectation, has_column, listing
 from stream_logit.files.rows import Row, name_of, read_rows
-from stream_logit.logs import log
+from stream_logit.model.features import MISSING, NUMBER
+from stream_logit.model.json_codec import decode_json, encode_json
 from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
-from stream_logit.records.features import MISSING, NUMBER
-from stream_logit.records.json_codec import decode_json, encode_json
 
 _SAMPLE_ROWS = 200
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats, Table
-from stream_logit.config import Settings
+from stream_logit.engine.publisher import sampling_shift
 from stream_logit.learning.lanes import LANE_NAMES, LANES
-from stream_logit.publisher import sampling_shift
 from stream_logit.quality.measures import entropy, logit_of, losses, ranking, ratio
 from stream_logit.quality.window import MODELS, class_weights
+from stream_logit.settings.schema import Settings
 
 _BIN_BITS = 20
 _MAX_BLOCKS = 160

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.errors import quoted
 from stream_logit.compiled.jit import Floats
-from stream_logit.errors import quoted
-from stream_logit.records.features import MAX_NAME_BYTES, Feature, RecordRules, Role
+from stream_logit.model.features import MAX_NAME_BYTES, Feature, RecordRules, Role
 from stream_logit.records.names import Names
 
 _SAMPLE = 2000

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.errors import REJECTION_REASONS
 from stream_logit.compiled.jit import Ints
-from stream_logit.errors import REJECTION_REASONS
 from stream_logit.records.reader import Reading
 
 SPAN = 1000

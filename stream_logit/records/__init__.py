@@ -1,1 +1,1 @@
-"""Bytes or rows in, a batch of features out."""
+"""Messages in, a batch of features out."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import fastavro
 
-from stream_logit.config import RecordSettings
-from stream_logit.errors import RecordError, SettingsError, quoted
+from stream_logit.base.errors import RecordError, SettingsError, quoted
 from stream_logit.records.registry import Registry, Schema, split_prefix
+from stream_logit.settings.records import RecordSettings
 
 
 class AvroDecoder:

@@ -7,10 +7,10 @@ from typing import Any
 from google.protobuf import json_format, message_factory
 from google.protobuf.message import DecodeError
 
-from stream_logit.config import RecordSettings
-from stream_logit.errors import RecordError, SettingsError, quoted
+from stream_logit.base.errors import RecordError, SettingsError, quoted
 from stream_logit.records import protobuf_schema
 from stream_logit.records.registry import Registry, split_prefix
+from stream_logit.settings.records import RecordSettings
 
 
 class ProtobufDecoder:

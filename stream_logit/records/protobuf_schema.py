@@ -11,7 +11,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool
 from google.protobuf.message import DecodeError
 
-from stream_logit.errors import quoted
+from stream_logit.base.errors import quoted
 from stream_logit.records.registry import Schema
 
 _MAIN = "stream_logit_record.proto"

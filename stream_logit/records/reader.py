@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.errors import RecordError, needs_extra
 from stream_logit.compiled.jit import Ints
-from stream_logit.config import RecordSettings
-from stream_logit.errors import RecordError, needs_extra
+from stream_logit.model.features import MAX_NAME_BYTES, RecordRules
+from stream_logit.model.json_codec import check_size, decode_json, encode_json
 from stream_logit.records.batch import Batch, Example
-from stream_logit.records.features import MAX_NAME_BYTES, RecordRules
-from stream_logit.records.json_codec import check_size, decode_json, encode_json
+from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
-from stream_logit.records.scanner import Scanner
+from stream_logit.settings.records import RecordSettings
 
 Decoder = Callable[[bytes], object]
 _MAX_OVERLONG_FIELDS = 20

@@ -7,9 +7,11 @@ from urllib.parse import quote
 
 import requests
 
-from stream_logit.config import RecordSettings, RegistrySettings, read_secret
-from stream_logit.errors import RecordError, SettingsError, UnavailableError
-from stream_logit.records.json_codec import REGISTRY_PREFIX_BYTES, has_registry_prefix
+from stream_logit.base.errors import RecordError, SettingsError, UnavailableError
+from stream_logit.model.json_codec import REGISTRY_PREFIX_BYTES, has_registry_prefix
+from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.registry import RegistrySettings
+from stream_logit.settings.section import read_secret
 
 Parsed = TypeVar("Parsed")
 _SCHEMA_NOT_FOUND = 40403

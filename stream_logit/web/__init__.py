@@ -1,1 +1,1 @@
-"""Prometheus metrics, HTTP routes and the live page."""
+"""HTTP routes and the live page."""

@@ -17,13 +17,13 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from stream_logit.config import read_secret
-from stream_logit.errors import RecordError
-from stream_logit.monitoring.monitor import Monitor
-from stream_logit.monitoring.verdict import operating_verdict
-from stream_logit.monitoring.view import Served
-from stream_logit.records.json_codec import decode_json
-from stream_logit.web.metrics import MetricsCollector
+from stream_logit.base.errors import RecordError
+from stream_logit.model.json_codec import decode_json
+from stream_logit.observe.metrics import MetricsCollector
+from stream_logit.observe.monitor import Monitor
+from stream_logit.observe.verdict import operating_verdict
+from stream_logit.observe.view import Served
+from stream_logit.settings.section import read_secret
 from stream_logit.web.status import page_status
 
 Handler = Callable[[Request], Awaitable[Response]]

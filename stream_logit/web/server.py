@@ -7,9 +7,9 @@ from typing import Self
 
 import uvicorn
 
-from stream_logit.errors import StreamLogitError
-from stream_logit.logs import log
-from stream_logit.monitoring.monitor import Monitor
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.logs import log
+from stream_logit.observe.monitor import Monitor
 from stream_logit.web.routes import Routes
 
 _MAX_CONNECTIONS = 512

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from stream_logit.monitoring.monitor import Monitor
-from stream_logit.monitoring.verdict import verdict
+from stream_logit.observe.monitor import Monitor
+from stream_logit.observe.verdict import verdict
 
 
 def page_status(monitor: Monitor, since: float) -> dict[str, Any]:

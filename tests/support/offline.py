@@ -3,10 +3,10 @@
 import numpy as np
 
 from stream_logit import OnlineLogit
-from stream_logit.config import RecordSettings
-from stream_logit.records.features import Feature
+from stream_logit.model.features import Feature
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
+from stream_logit.settings.records import RecordSettings
 from tests.support.oracles import labels_of, log_loss, weights_of
 from tests.support.streams import encoded
 

@@ -6,8 +6,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import stream_logit.cli.main
 import stream_logit.daemon.service  # noqa: F401
-from stream_logit.config_sources import validate_settings
 from stream_logit.daemon.warm_up import warm_up
+from stream_logit.settings.sources import validate_settings
 
 for floor in ("auto", 0.01):
     warm_up(validate_settings({"model.alpha_floor": floor, "model.shards": 2}))

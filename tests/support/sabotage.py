@@ -4,8 +4,8 @@ import os
 import signal
 import uuid
 
-from stream_logit.kafka import store
-from stream_logit.kafka.store import Store
+from stream_logit.kafka.store import transactions as store
+from stream_logit.kafka.store.transactions import Store
 
 STEPS = ["_begin", "_send_states", "_send_model", "_send_rejections", "_confirm_sends"]
 STEPS += ["_confirm_topic", "_send_offsets", "_end"]

@@ -4,11 +4,11 @@ import zlib
 
 import numpy as np
 
-from stream_logit.config_sources import validate_settings
-from stream_logit.exchange import Exchange
-from stream_logit.pipeline import Pipeline
+from stream_logit.engine.exchange import Exchange
+from stream_logit.engine.pipeline import Pipeline
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
+from stream_logit.settings.sources import validate_settings
 from tests.support.oracles import log_loss, sigmoid
 from tests.support.streams import encoded
 

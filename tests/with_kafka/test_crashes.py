@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from stream_logit.config_sources import validate_settings
-from stream_logit.pipeline import Pipeline
-from stream_logit.tools.backup_file import Backup
+from stream_logit.admin.backup_file import Backup
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.settings.sources import validate_settings
 from tests.support import audit, sabotage, streams
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of

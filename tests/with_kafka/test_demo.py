@@ -11,7 +11,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from stream_logit.local.broker import free_port
+from stream_logit.demo.broker import free_port
 from tests.support import streams
 from tests.support.browser import opened, plotted
 from tests.support.kafka import Kafka

@@ -8,10 +8,10 @@ from confluent_kafka import TopicPartition as ConfluentPartition
 from kafka import KafkaConsumer, TopicPartition
 
 from stream_logit import UnavailableError
-from stream_logit.config import KafkaSettings
-from stream_logit.kafka.clients import Clients
-from stream_logit.kafka.input import Input
-from stream_logit.kafka.wire import split_batches
+from stream_logit.kafka.client.clients import Clients
+from stream_logit.kafka.input.consumer import Input
+from stream_logit.kafka.input.wire import split_batches
+from stream_logit.settings.schema import KafkaSettings
 from tests.support import streams
 from tests.support.waiting import wait_for
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from stream_logit import ModelFollower, UnavailableError
-from stream_logit.kafka.weights_log import WeightsWriter
+from stream_logit.kafka.store.weights_log import WeightsWriter
 from tests.support import oracles, streams
 from tests.support.offline import learned
 from tests.support.oracles import weights_of

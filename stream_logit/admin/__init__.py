@@ -1,0 +1,1 @@
+"""One-off jobs against Kafka: feed, export, import, reset and replay."""

@@ -1,0 +1,1 @@
+"""Errors, logs, saved state and atomic files."""

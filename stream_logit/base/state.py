@@ -1,0 +1,32 @@
+"""Saved state: plain facts and arrays, never pickle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stream_logit.base.errors import StreamLogitError
+
+STATE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class State:
+    facts: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+    def __or__(self, other: "State") -> "State":
+        return State(self.facts | other.facts, self.arrays | other.arrays)
+
+    def with_facts(self, **facts: Any) -> "State":
+        return self | State(facts, {})
+
+
+def check_state_format(manifest: Mapping[str, Any], source: str) -> None:
+    if manifest.get("format") != STATE_FORMAT:
+        raise StreamLogitError(
+            f"{source} holds state format {manifest.get('format')!r}, and this release reads "
+            f"format {STATE_FORMAT}. Upgrade stream-logit, or use another name. "
+            "Nothing was changed."
+        )

@@ -1,0 +1,46 @@
+"""Numba's cache, keyed by all the source that a kernel can have been compiled from.
+
+Numba itself looks only at the kernel's own file, so it would run old machine code after a change
+to a function or a constant that the kernel takes from another.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"from (stream_logit[\w.]*) import (\([^)]*\)|.*)")
+
+
+@cache
+def _source(module: str) -> bytes:
+    """Empty for a name that is not a module's."""
+    file = _ROOT / f"{module.replace('.', '/')}.py"
+    return file.read_bytes() if file.is_file() else b""
+
+
+@cache
+def _source_hash(module: str) -> str:
+    """Of the module and all of this package that it imports, directly or not."""
+    reached = [module]
+    for name in reached:
+        for origin, names in _IMPORT.findall(_source(name)):
+            named = [origin, *(origin + b"." + each for each in re.findall(rb"\w+", names))]
+            reached += [each for each in map(bytes.decode, named) if each not in reached]
+    return hashlib.sha256(b"\0".join(map(_source, reached))).hexdigest()
+
+
+def cache_for(function: Callable[..., Any]) -> Any:
+    """Where no folder can be written, each start compiles anew."""
+    try:
+        found = caching.FunctionCache(function)
+    except RuntimeError:
+        return caching.NullCache()
+    # The version is compared before anything is unpickled, such as a class that has since moved.
+    found._cache_file._version += _source_hash(function.__module__)
+    return found

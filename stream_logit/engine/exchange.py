@@ -1,0 +1,98 @@
+"""What the shards know of each other: their latest checkpoints, and the model being served."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats
+from stream_logit.learning.learner import Learner
+from stream_logit.learning.merge import Share, merge
+from stream_logit.learning.mixing import PublishedMix
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.settings.schema import ModelSettings
+
+_FADING = 0.25
+_LEAST_SAY = 1e-6
+_LEAST_PART = 1 / 8  # of an even part
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """One shard's model as it was checkpointed."""
+
+    snapshot: Snapshot
+    uses: Floats
+    shifts: Floats
+    facts: dict[str, Any]
+
+    @staticmethod
+    def of(state: State, settings: ModelSettings) -> "Contribution":
+        room = max(len(state.arrays["uses"]), settings.max_features)
+        learner = Learner(settings.model_copy(update={"max_features": room}))
+        learner.restore(state)
+        shares = PublishedMix(state.arrays.get("published_mix")).shares
+        snapshot = learner.freeze(shares if settings.alpha_floor == "auto" else None)
+        return Contribution(
+            snapshot, learner.vocabulary.uses(), learner.recent_shifts(), state.facts
+        )
+
+    @property
+    def learned(self) -> int:
+        return int(self.facts["learned"])
+
+    def share(self, say: float) -> Share:
+        return Share(self.snapshot, self.uses, self.shifts, say)
+
+
+class Exchange:
+    """One to a process. Values are replaced whole, so threads share it without a lock."""
+
+    def __init__(self) -> None:
+        self.served: Snapshot | None = None
+        self._latest: dict[int, Contribution] = {}
+
+    def offer(self, shard: int, contribution: Contribution) -> None:
+        held = self._latest.get(shard)
+        if held is None or contribution.learned >= held.learned:
+            self._latest[shard] = contribution
+
+    def peers_of(self, shard: int) -> dict[int, Contribution]:
+        return {peer: latest for peer, latest in self._latest.copy().items() if peer != shard}
+
+
+class Averaging:
+    """One shard's mean of itself and its peers.
+
+    A shard's say is the records it learned of late, so an idle one holds nobody back.
+    """
+
+    def __init__(self, learner: Learner, shard: int) -> None:
+        self._learner, self._shard = learner, shard
+        self._learned: dict[int, int] = {}
+        self._recent: dict[int, float] = {}
+        self._to_fold_back: Snapshot | None = None
+
+    def mean(self, own: Snapshot, learned: int, peers: dict[int, Contribution]) -> Snapshot:
+        learner = self._learner
+        everyone = {shard: peer for shard, peer in peers.items() if peer.uses[0] > 0}
+        if not everyone:
+            learner.part = 1.0
+            return own
+        uses, shifts = learner.vocabulary.uses(), learner.recent_shifts()
+        mine, shares = Contribution(own, uses, shifts, {"learned": learned}), []
+        for shard, each in ({self._shard: mine} | everyone).items():
+            new = max(0, each.learned - self._learned.get(shard, 0))
+            self._learned[shard] = each.learned
+            self._recent[shard] = _FADING * self._recent.get(shard, 0.0) + new
+            shares.append(each.share(max(self._recent[shard], _LEAST_SAY)))
+        part = shares[0].say / sum(share.say for share in shares)
+        learner.part = max(part, _LEAST_PART / len(shares))
+        room = learner.settings.max_features if self._shard == 0 else 0
+        self._to_fold_back, _ = merge(shares, room)
+        return self._to_fold_back
+
+    def fold_back(self) -> None:
+        """Comes after the checkpoint, which so holds this shard's own steps undiluted."""
+        if self._to_fold_back:
+            self._learner.follow(self._to_fold_back)
+            self._to_fold_back = None

@@ -1,0 +1,1 @@
+"""Connections, the cluster and the consumer group."""

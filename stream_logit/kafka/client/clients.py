@@ -1,0 +1,119 @@
+"""Makes kafka-python's clients, and turns their failures into ours."""
+
+import logging
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
+from stream_logit.kafka.client import seams
+from stream_logit.kafka.client.options import checked_options
+from stream_logit.settings.schema import KafkaSettings
+
+_COMMON = {
+    "client_id": "stream-logit",
+    "bootstrap_timeout_ms": 4000,
+    "metadata_max_age_ms": 15_000,  # bounds how long a dead leader can be waited for
+    "metrics_enabled": False,
+    "reconnect_backoff_max_ms": 1000,
+    "request_timeout_ms": 15_000,
+}
+_REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+
+# At debug level this logger prints passwords, whoever configures logging.
+logging.getLogger("kafka.admin.client").setLevel(logging.INFO)
+
+
+@contextmanager
+def kafka_errors() -> Iterator[None]:
+    """What waiting cannot cure becomes a StreamLogitError, and the rest an UnavailableError."""
+    try:
+        yield
+    except errors.KafkaError as error:
+        for cause in (error, *error.args, error.__cause__):
+            if isinstance(cause, errors.AuthorizationError) or "AuthorizationFailed" in str(cause):
+                raise StreamLogitError(
+                    f"Kafka denied access: {cause}. docs/security.md lists the ACLs needed."
+                ) from None
+        raise UnavailableError(f"Kafka failed a request: {str(error).rstrip(': ')}.") from None
+
+
+class Clients:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.servers = ",".join(settings.bootstrap_servers)
+        self._options = checked_options(settings.client)
+
+    def admin(self) -> Any:
+        return self._make(KafkaAdminClient, {})
+
+    def consumer(self, **defaults: Any) -> Any:
+        defaults = {
+            "allow_auto_create_topics": False,
+            "auto_offset_reset": "none",
+            "enable_auto_commit": False,
+            "isolation_level": "read_committed",
+        } | defaults
+        consumer = self._make(KafkaConsumer, defaults)
+        seams.survive_empty_control_batches(consumer)
+        return consumer
+
+    def producer(self, **defaults: Any) -> Any:
+        defaults = {"allow_auto_create_topics": False, "max_block_ms": 30_000} | defaults
+        return self._make(KafkaProducer, defaults)
+
+    def _make(self, kind: Any, defaults: dict[str, Any]) -> Any:
+        options = _COMMON | defaults | self._options
+        options = {key: value for key, value in options.items() if key in kind.DEFAULT_CONFIG}
+        with seams.Connecting() as attempt:
+            try:
+                servers = self.servers.split(",")
+                return kind(bootstrap_servers=servers, kafka_client=attempt.network, **options)
+            except (errors.KafkaConfigurationError, ValueError) as error:
+                raise SettingsError(f"Bad setting in kafka.client: {error}") from None
+            except (errors.KafkaError, OSError) as error:
+                causes = [self._cannot_connect(each) for each in (*attempt.failures, error)]
+                # A try that was cut short by the deadline says less than one that was refused.
+                raise min(causes, key=lambda each: isinstance(each, UnavailableError)) from None
+
+    def _cannot_connect(self, cause: BaseException) -> StreamLogitError:
+        text = " ".join(str(cause).split()).rstrip(".")
+        if isinstance(cause, _REFUSALS) or "SaslAuthenticationFailed" in text:
+            return StreamLogitError(
+                f"Kafka at {self.servers} refused the login ({text}). Check sasl_mechanism, "
+                "sasl_plain_username and sasl_plain_password in kafka.client."
+            )
+        broken_off = isinstance(cause, ssl.SSLEOFError) or "EOF" in text
+        if not broken_off and (
+            isinstance(cause, ssl.SSLError) or "[SSL" in text or "[X509" in text
+        ):
+            return StreamLogitError(
+                f"TLS with Kafka at {self.servers} failed ({text}). Check ssl_cafile, "
+                "ssl_certfile, ssl_keyfile and ssl_password in kafka.client."
+            )
+        return UnavailableError(
+            f"Cannot reach Kafka at {self.servers} ({text}). Check that it is running, "
+            "kafka.bootstrap_servers, and kafka.client.security_protocol."
+        )
+
+
+def discard(client: Any) -> None:
+    """Closes a client without waiting for anything it still had to do."""
+    with suppress(Exception):
+        if isinstance(client, KafkaProducer):
+            seams.force_close(client)
+        elif isinstance(client, KafkaConsumer):
+            client.close(timeout_ms=2000)
+        else:
+            client.close()
+
+
+@contextmanager
+def using(client: Any) -> Iterator[Any]:
+    try:
+        with kafka_errors():
+            yield client
+    finally:
+        discard(client)

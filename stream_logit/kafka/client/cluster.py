@@ -1,0 +1,123 @@
+"""Questions and requests to the cluster itself: topics, offsets and groups."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self
+
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource
+
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
+
+EARLIEST, LATEST = -2, -1
+_SETTLE_SECONDS = 30
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+
+class Cluster:
+    def __init__(self, clients: Clients) -> None:
+        self.clients = clients
+        self._admin = clients.admin()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        discard(self._admin)
+
+    def topic(self, name: str) -> Topic | None:
+        """Never creates it."""
+        with kafka_errors():
+            (found,) = self._admin.describe_topics([name])
+            failure = errors.for_code(found["error_code"])
+            if failure is errors.UnknownTopicOrPartitionError:
+                return None
+            if failure is not errors.NoError:
+                raise failure(f"topic {name}")
+        return Topic(str(found["topic_id"]), len(found["partitions"]))
+
+    def existing_topic(self, name: str) -> Topic:
+        topic = self.topic(name)
+        if topic is None:
+            raise StreamLogitError(
+                f"The topic {name} does not exist on {self.clients.servers}. Check kafka.topic, "
+                "or create it (stream-logit feed does)."
+            )
+        return topic
+
+    def offsets(
+        self, topic: str, partitions: Iterable[int], at: int, *, committed: bool = True
+    ) -> dict[int, int]:
+        """`at` is EARLIEST, LATEST or a time in milliseconds, for which -1 means "none so late"."""
+        wanted = {TopicPartition(topic, partition): at for partition in partitions}
+        isolation = "read_committed" if committed else "read_uncommitted"
+        with kafka_errors():
+            found = self._admin.list_partition_offsets(wanted, isolation_level=isolation)
+        return {place.partition: answer.offset for place, answer in found.items()}
+
+    def topic_settings(self, name: str) -> dict[str, str]:
+        """Empty where we may not ask."""
+        resource = ConfigResource("topic", name, ["max.message.bytes", "cleanup.policy"])
+        with kafka_errors():
+            found = self._admin.describe_configs([resource], config_filter="all")
+        return {key: entry["value"] for key, entry in found["topic"][name].items()}
+
+    def create_topic(
+        self, name: str, partitions: int, replicas: int | None, settings: Mapping[str, object]
+    ) -> None:
+        wanted = {
+            "num_partitions": partitions,
+            "replication_factor": replicas or -1,
+            "configs": {key: str(value) for key, value in settings.items()},
+        }
+        with kafka_errors():
+            (answer,) = self._admin.create_topics({name: wanted}, raise_errors=False)["topics"]
+            failure = errors.for_code(answer["error_code"])
+            if issubclass(failure, errors.RetriableError):
+                raise failure(f"topic {name}")
+        if failure not in (errors.NoError, errors.TopicAlreadyExistsError):
+            command = f"kafka-topics.sh --bootstrap-server {self.clients.servers} --create"
+            command += f" --topic {name} --partitions {partitions}"
+            command += "".join(f" --config {key}={value}" for key, value in settings.items())
+            cause = (answer["error_message"] or failure.__name__).rstrip(".")
+            raise StreamLogitError(f"Cannot create the topic {name} ({cause}). Run: {command}")
+        self._wait_for(name, exists=True)
+
+    def delete_topic(self, name: str) -> None:
+        with kafka_errors():
+            self._admin.delete_topics([name])
+        self._wait_for(name, exists=False)
+
+    def _wait_for(self, name: str, *, exists: bool) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while self._is_served(name) != exists:
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"The brokers have not yet settled on the topic {name}.")
+            time.sleep(0.05)
+
+    def _is_served(self, name: str) -> bool:
+        try:
+            topic = self.topic(name)
+            return bool(topic and self.offsets(name, range(topic.partitions), LATEST))
+        except UnavailableError:
+            return False
+
+    def group_members(self, group: str) -> int:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            try:
+                with kafka_errors():
+                    found = self._admin.describe_groups([group])[group]
+                    failure = found["error"] or ""
+                    if failure and "GroupIdNotFound" not in failure:
+                        raise errors.KafkaError(failure)
+                    return len(found["members"])
+            except UnavailableError:  # a new cluster makes its coordinator on first use
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)

@@ -1,0 +1,72 @@
+"""Membership of the consumer group, which hands out shards as partitions of the state topic."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kafka import ConsumerRebalanceListener
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.structs import MemberState
+
+from stream_logit.base.errors import UnavailableError
+from stream_logit.kafka.client.clients import Clients, using
+from stream_logit.settings.schema import Settings
+
+_REBALANCE_SECONDS = 30
+
+
+class Group(ConsumerRebalanceListener):  # type: ignore[misc]
+    """The listener's methods run on the network thread and hold up heartbeats: they only note."""
+
+    def __init__(self, clients: Clients, settings: Settings, changed: Callable[[], None]) -> None:
+        self._clients, self._settings, self._changed = clients, settings, changed
+        self._consumer: Any = None
+        self.shards: frozenset[int] = frozenset()
+        self.has_joined = False
+
+    def stay(self, leave: threading.Event) -> None:
+        consumer = self._clients.consumer(
+            group_id=self._settings.model_name,
+            partition_assignment_strategy=[CooperativeStickyAssignor],
+            auto_offset_reset="latest",
+            session_timeout_ms=6000,
+            heartbeat_interval_ms=1000,
+            max_poll_interval_ms=_REBALANCE_SECONDS * 1000,
+            retry_backoff_ms=500,  # also how often an idle poll wakes
+        )
+        try:
+            with using(consumer):
+                self._consumer = consumer
+                consumer.subscribe([self._settings.state_topic], listener=self)
+                while not leave.is_set():
+                    # A join that ends between two polls is thrown away, so these follow closely.
+                    consumer.poll(timeout_ms=500 if self._is_stable() else 2000)
+                    if self._is_stable() and not self.has_joined:
+                        self.has_joined = True
+                        self._changed()
+        finally:
+            self.shards, self.has_joined = frozenset(), False
+            self._changed()
+
+    def _is_stable(self) -> bool:
+        return bool(self._consumer.group_metadata().state == MemberState.STABLE)
+
+    def membership(self, shard: int) -> Any:
+        """Our place in the group, once it is stable. Without one the broker would check nothing."""
+        deadline = time.monotonic() + _REBALANCE_SECONDS
+        while shard in self.shards and time.monotonic() < deadline:
+            place = self._consumer.group_metadata()
+            if place.state == MemberState.STABLE and place.generation_id >= 0:
+                return place
+            time.sleep(0.05)
+        raise UnavailableError(f"The consumer group does not confirm that shard {shard} is ours.")
+
+    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+        self._consumer.pause(*assigned)
+        self.shards |= {place.partition for place in assigned}
+        self._changed()
+
+    def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
+        self.shards -= {place.partition for place in revoked}
+        self._changed()

@@ -1,0 +1,1 @@
+"""The topic that is learned from."""

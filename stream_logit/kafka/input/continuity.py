@@ -1,0 +1,92 @@
+"""Whether a checkpoint fits the settings and the topic, and where reading goes on."""
+
+from typing import Any, NamedTuple
+
+from stream_logit.base.errors import SettingsError, StreamLogitError
+from stream_logit.base.logs import log
+from stream_logit.kafka.client.cluster import EARLIEST, LATEST, Cluster, Topic
+from stream_logit.settings.schema import Settings
+
+_TO_GO_ON = "To go on from what is there, set kafka.on_data_loss to continue."
+
+
+def fixed_settings(settings: Settings) -> dict[str, Any]:
+    """Under other values of these, the saved weights or offsets would mean something else."""
+    return {
+        "kafka.topic": settings.kafka.topic,
+        "records.label": settings.records.label,
+        "records.positive": settings.records.positive,
+        "records.negative": settings.records.negative,
+        "model.standardize": settings.model.standardize,
+        "model.shards": settings.model.shards,
+    }
+
+
+def check_unchanged(facts: dict[str, Any], settings: Settings) -> None:
+    for key, value in fixed_settings(settings).items():
+        # Until a record is learned, a label setting that was wrong can simply be corrected.
+        if facts["fixed"][key] != value and (facts["learned"] or not key.startswith("records.")):
+            way = "reset it" if key == "model.standardize" else "export and import it"
+            raise SettingsError(
+                f"{key} is {value!r}, but the model {settings.model_name} was learned with "
+                f"{facts['fixed'][key]!r}. Set it back, use another name, or {way}."
+            )
+
+
+def check_partitions(settings: Settings, topic: Topic) -> None:
+    if settings.model.shards > topic.partitions:
+        raise SettingsError(
+            f"model.shards is {settings.model.shards}, but {settings.input_topic} has only "
+            f"{topic.partitions} partition(s). Lower it, or add partitions."
+        )
+
+
+def partitions_of(shard: int, settings: Settings, topic: Topic) -> range:
+    return range(shard, topic.partitions, settings.model.shards)
+
+
+class Resumption(NamedTuple):
+    offsets: dict[int, int]
+    lost: int = 0
+
+
+def resume(
+    cluster: Cluster,
+    settings: Settings,
+    topic: Topic,
+    shard: int,
+    facts: dict[str, Any] | None,
+    last_end_offsets: dict[str, dict[int, int]],
+) -> Resumption:
+    name, partitions = settings.input_topic, partitions_of(shard, settings, topic)
+    if facts is None or facts["topic_id"] is None:
+        start = EARLIEST if settings.kafka.start == "earliest" else LATEST
+        return Resumption(cluster.offsets(name, partitions, start))
+
+    saved = {int(partition): offset for partition, offset in facts["offsets"].items()}
+    first = cluster.offsets(name, partitions, EARLIEST)
+    if facts["topic_id"] != topic.id:
+        _allow_loss(settings, f"The topic {name} was deleted and made again since the checkpoint.")
+        ends = last_end_offsets.get(facts["topic_id"], {})
+        return Resumption(first, sum(max(0, ends.get(p, 0) - at) for p, at in saved.items()))
+
+    ends, lost = cluster.offsets(name, partitions, LATEST, committed=False), 0
+    offsets = first | saved
+    for partition, offset in saved.items():
+        place = f"The saved offset {offset} of {name} partition {partition}"
+        if offset < first[partition]:
+            gone = first[partition] - offset
+            _allow_loss(settings, f"{place} has expired: {gone:,} records were deleted unread.")
+            offsets[partition], lost = first[partition], lost + gone
+        elif offset > ends[partition]:
+            _allow_loss(
+                settings, f"{place} is past its end, {ends[partition]}: Kafka lost records."
+            )
+            offsets[partition] = ends[partition]
+    return Resumption(offsets, lost)
+
+
+def _allow_loss(settings: Settings, what: str) -> None:
+    if settings.kafka.on_data_loss == "stop":
+        raise StreamLogitError(f"{what} {_TO_GO_ON}")
+    log.error("%s Going on, as kafka.on_data_loss is continue.", what)

@@ -1,0 +1,1 @@
+"""The daemon's own topics: state, weights and rejected records."""

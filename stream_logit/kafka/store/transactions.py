@@ -1,0 +1,151 @@
+"""A shard's checkpoints. Each is one transaction, so a record is in the model exactly once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from kafka import OffsetAndMetadata, TopicPartition
+
+from stream_logit.base.errors import UnavailableError
+from stream_logit.base.state import State
+from stream_logit.kafka.client.clients import discard, kafka_errors
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.state_log import StateReader, StateWriter
+from stream_logit.kafka.store.tail import Tail
+from stream_logit.kafka.store.topics import Limits
+from stream_logit.kafka.store.weights_log import Headers, WeightsReader, WeightsWriter, read_weights
+from stream_logit.model.published import Model
+from stream_logit.records.reader import Rejection
+from stream_logit.settings.schema import Settings
+
+# The library can stall for ever. Giving up is safe: opening a new store settles the outcome.
+_PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 2e6
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`states` is by shard; None empties that shard. A rejection comes with its partition."""
+
+    states: dict[int, State | None]
+    model: Model | None = None
+    rejections: Sequence[tuple[int, Rejection]] = ()
+    offsets: dict[int, int] = field(default_factory=dict)
+    topic_id: str | None = None
+
+    @property
+    def patience_seconds(self) -> float:
+        arrays = (a for state in self.states.values() if state for a in state.arrays.values())
+        return _PATIENCE_SECONDS + sum(array.nbytes for array in arrays) / _SLOWEST_BYTES_A_SECOND
+
+
+def transactional_id(settings: Settings, shard: int) -> str:
+    return f"{settings.model_name}.shard-{shard}"
+
+
+def read_state(cluster: Cluster, topic: str, shard: int, *, settled: bool) -> StateReader:
+    reader = StateReader(f"Partition {shard} of {topic}")
+    with Tail(cluster, topic, [shard], settled=settled) as tail:
+        for record in tail.read_to_end(shard):
+            reader.add(record.key, record.value)
+    return reader
+
+
+class Store:
+    """Opening it fences the shard's former owner. After any error it must be dropped."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, limits: Limits, shard: int) -> None:
+        self._cluster, self._settings, self._limits = cluster, settings, limits
+        self._states: dict[int, StateWriter] = {}
+        self._weights = WeightsWriter(0, limits.weights)
+        self._sent: list[Any] = []
+        self._producer = cluster.clients.producer(
+            transactional_id=transactional_id(settings, shard), batch_size=min(limits) // 2
+        )
+        try:
+            with kafka_errors():
+                self._producer.init_transactions()
+        except BaseException:
+            discard(self._producer)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        discard(self._producer)
+
+    def load_state(self, shard: int) -> StateReader:
+        reader = read_state(self._cluster, self._settings.state_topic, shard, settled=True)
+        self._states[shard] = StateWriter(reader.hashes(), self._limits.state)
+        return reader
+
+    def load_weights(self) -> WeightsReader:
+        reader = read_weights(self._cluster, self._settings.weights_topic, settled=True)
+        self._weights = WeightsWriter(reader.most_parts, self._limits.weights)
+        return reader
+
+    def commit(self, checkpoint: Checkpoint, membership: Callable[[], Any]) -> None:
+        """The steps are numbered as in docs/failures.md. `membership` names us to the group."""
+        with kafka_errors():
+            self._begin()  # 1
+            self._send_states(checkpoint)  # 2
+            self._send_model(checkpoint)  # 3
+            self._send_rejections(checkpoint)  # 4
+            self._confirm_sends(checkpoint.patience_seconds)  # 5
+            self._confirm_topic(checkpoint)  # 6
+            self._send_offsets(checkpoint, membership)  # 7
+            self._end()  # 8
+
+    def _begin(self) -> None:
+        self._sent = []
+        self._producer.begin_transaction()
+
+    def _send(
+        self, topic: str, partition: int, key: bytes, value: bytes | None, headers: Headers
+    ) -> None:
+        self._sent.append(self._producer.send(topic, value, key, headers, partition))
+
+    def _send_states(self, checkpoint: Checkpoint) -> None:
+        for shard, state in checkpoint.states.items():
+            for key, value in self._states[shard].messages(state):
+                self._send(self._settings.state_topic, shard, key, value, [])
+
+    def _send_model(self, checkpoint: Checkpoint) -> None:
+        for message in self._weights.messages(checkpoint.model) if checkpoint.model else ():
+            self._send(self._settings.weights_topic, 0, *message)
+
+    def _send_rejections(self, checkpoint: Checkpoint) -> None:
+        settings = self._settings
+        for partition, (offset, reason, message, payload) in checkpoint.rejections:
+            facts = {"topic": settings.input_topic, "partition": partition, "offset": offset}
+            facts |= {"reason": reason, "bytes": len(payload)}
+            if settings.rejected.keep_payload:
+                facts["message"] = message
+            headers = [(name, str(fact).encode()) for name, fact in facts.items()]
+            room = self._limits.rejected - sum(len(value) for _, value in headers)
+            copy = payload[: max(room, 0)] if settings.rejected.keep_payload else b""
+            self._send(settings.rejected_topic, 0, b"%d:%d" % (partition, offset), copy, headers)
+
+    def _confirm_sends(self, seconds: float) -> None:
+        """The library would commit a transaction whose sends have failed."""
+        for sent in self._sent:
+            sent.get(timeout=seconds)
+
+    def _confirm_topic(self, checkpoint: Checkpoint) -> None:
+        """A fetch cannot tell a topic from a new one of the same name."""
+        if checkpoint.topic_id:
+            topic = self._cluster.topic(self._settings.input_topic)
+            if topic is None or topic.id != checkpoint.topic_id:
+                raise UnavailableError(f"The topic {self._settings.input_topic} was deleted.")
+
+    def _send_offsets(self, checkpoint: Checkpoint, membership: Callable[[], Any]) -> None:
+        """For lag tools, and as a second fence: the broker refuses a former group member."""
+        offsets = {
+            TopicPartition(self._settings.input_topic, partition): OffsetAndMetadata(offset)
+            for partition, offset in checkpoint.offsets.items()
+        }
+        if offsets:
+            self._producer.send_offsets_to_transaction(offsets, membership())
+
+    def _end(self) -> None:
+        self._producer.commit_transaction()

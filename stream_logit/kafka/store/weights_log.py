@@ -1,0 +1,71 @@
+"""Published models in a compacted partition, keyed by part."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.tail import Tail
+from stream_logit.model.parts import join_parts, split_model
+from stream_logit.model.published import Model
+
+Headers = list[tuple[str, bytes]]
+
+
+class WeightsReader:
+    """Takes the topic's messages in order. Only all the parts of one version make a model."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
+        self._coming: dict[bytes, bytes] = {}
+        self._whole: list[bytes] = []
+        self.highest_version = self.whole_version = self.most_parts = 0
+
+    def add(self, record: Any) -> None:
+        if record.value is None:
+            return
+        headers = dict(record.headers)
+        try:
+            version, parts = int(headers["version"]), int(headers["parts"])
+        except (KeyError, TypeError, ValueError):
+            raise StreamLogitError(
+                f"The topic {self._topic} holds messages that are not stream-logit models. "
+                "Check publish.topic."
+            ) from None
+        self.most_parts = max(self.most_parts, parts)
+        if version > self.highest_version:
+            self.highest_version, self._coming = version, {}
+        if version == self.highest_version:
+            self._coming[record.key] = record.value
+            if len(self._coming) == parts:
+                self.whole_version, self._whole = version, list(self._coming.values())
+
+    def model(self) -> Model | None:
+        source = f"The topic {self._topic}"
+        parts = [Model.from_json(part, source) for part in self._whole]
+        return join_parts(parts) if parts else None
+
+
+def read_weights(cluster: Cluster, topic: str, *, settled: bool = False) -> WeightsReader:
+    reader = WeightsReader(topic)
+    with Tail(cluster, topic, [0], settled=settled) as tail:
+        for record in tail.read_to_end(0):
+            reader.add(record)
+        for _ in range(50):  # compaction took parts of one version while the next was written
+            if reader.whole_version == reader.highest_version:
+                break
+            for record in tail.poll(0.2):
+                reader.add(record)
+    return reader
+
+
+class WeightsWriter:
+    def __init__(self, parts_held: int, max_bytes: int) -> None:
+        self._parts_held, self._max_bytes = parts_held, max_bytes
+
+    def messages(self, model: Model) -> Iterator[tuple[bytes, bytes | None, Headers]]:
+        parts = split_model(model, self._max_bytes)
+        headers = [("version", b"%d" % model.version), ("parts", b"%d" % len(parts))]
+        for number in range(max(len(parts), self._parts_held)):
+            yield b"%d" % number, parts[number] if number < len(parts) else None, headers
+        self._parts_held = len(parts)

@@ -1,0 +1,82 @@
+"""JSON in and out. Every other format becomes JSON first, so all are read by the same rules."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic_core
+
+from stream_logit.base.errors import RecordError
+
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_DEPTH = 32
+REGISTRY_PREFIX_BYTES = 5
+_PLAIN_TYPES = frozenset((str, int, float, bool, type(None), dict, list))
+
+
+def check_size(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> None:
+    if len(payload) > limit:
+        raise RecordError(
+            "too_large", f"the message has {len(payload):,} bytes; the limit is 1 MiB"
+        )
+
+
+def has_registry_prefix(payload: bytes) -> bool:
+    return payload[:1] == b"\0" and len(payload) >= REGISTRY_PREFIX_BYTES
+
+
+def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
+    check_size(payload, limit)
+    prefixed = has_registry_prefix(payload)
+    body = payload[REGISTRY_PREFIX_BYTES:] if prefixed else payload.removeprefix(codecs.BOM_UTF8)
+    try:
+        document = pydantic_core.from_json(body, allow_inf_nan=True, cache_strings="keys")
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise too_deep() from None
+        binary = prefixed or any(byte < 9 for byte in body[:64])
+        hint = "; if it is Avro or Protobuf, set records.format" if binary else ""
+        problem = f"not valid UTF-8 JSON ({error}){hint}" if payload else "empty"
+        raise RecordError("undecodable", f"the message is {problem}") from None
+    if body.count(b"{") + body.count(b"[") > MAX_DEPTH and _depth(document) > MAX_DEPTH:
+        raise too_deep()
+    return document
+
+
+def encode_json(value: object) -> bytes:
+    """Decimals become decimal strings, times ISO 8601 strings, and bytes base64."""
+    try:
+        return pydantic_core.to_json(
+            value, inf_nan_mode="constants", bytes_mode="base64", fallback=_unwrap
+        )
+    except ValueError as error:
+        raise RecordError("undecodable", f"the record cannot be written as JSON: {error}") from None
+
+
+def plain(value: Any) -> Any:
+    """The value as it would come back from JSON."""
+    return value if type(value) in _PLAIN_TYPES else decode_json(encode_json(value))
+
+
+def too_deep() -> RecordError:
+    return RecordError("too_large", f"the record is nested over {MAX_DEPTH} levels deep")
+
+
+def _unwrap(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy arrays and scalars
+        return value.tolist()
+    raise ValueError(f"unsupported type {type(value).__name__}")
+
+
+def _depth(document: Any) -> int:
+    depth, level = 0, [document]
+    while level := [value for value in level if isinstance(value, dict | list)]:
+        depth += 1
+        level = [
+            item
+            for value in level
+            for item in (value.values() if isinstance(value, dict) else value)
+        ]
+    return depth

@@ -1,1 +1,0 @@
-"""What an operator sees: counts, recent quality, warnings and history."""

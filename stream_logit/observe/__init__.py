@@ -1,0 +1,1 @@
+"""What an operator sees: counts, recent quality, the verdict and the metrics."""

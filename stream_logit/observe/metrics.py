@@ -1,0 +1,122 @@
+"""Prometheus metrics, all drawn from one view of the daemon."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.observe.monitor import Monitor
+from stream_logit.observe.verdict import operating_verdict
+from stream_logit.observe.view import View
+from stream_logit.quality.advice import ADVICE_KINDS
+from stream_logit.quality.window import MODELS
+
+_CLASSES = ("negative", "positive")
+_MEASURES = {
+    "accuracy": "Share of right predictions",
+    "log_loss": "Mean log loss",
+    "auc": "Area under the ROC curve",
+    "average_precision": "Average precision",
+    "precision": "Precision",
+    "recall": "Recall",
+    "calibration_ratio": "Predicted positives divided by actual positives",
+}
+_EVENTS = {
+    "drift_events_total": ("drift", "Rises of the loss that the drift detector found."),
+    "checkpoints_total": ("checkpoint", "Checkpoints committed."),
+    "checkpoint_failures_total": ("failed_checkpoint", "Checkpoints that failed."),
+    "publish_held_total": ("held_back", "Models that the publish gate held back."),
+    "publish_file_errors_total": ("file_error", "Failures to write to publish.directory."),
+    "lost_records_total": ("lost_record", "Records that Kafka deleted before they were read."),
+}
+# Name, help, label names, and the value: a number, or numbers by label values.
+Row = tuple[str, str, str, float | Mapping[Any, float]]
+
+
+class MetricsCollector(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        view, name = self._monitor.view(), self._monitor.settings.model_name
+        for section in (_counts, _quality, _learner, _published, _health):
+            for metric, text, labels, values in section(view):
+                kind = CounterMetricFamily if metric.endswith("_total") else GaugeMetricFamily
+                family = kind(f"stream_logit_{metric}", text, labels=["name", *labels.split()])
+                for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+                    keys = key if isinstance(key, tuple) else (key,)
+                    family.add_metric([name, *map(str, keys)], value)
+                yield family
+
+
+def _counts(view: View) -> Iterator[Row]:
+    totals = view.totals
+    outcomes = {outcome: totals.records[outcome] for outcome in ("learned", "rejected", "skipped")}
+    yield "records_total", "Records read by this process.", "outcome", outcomes
+    reasons = {reason: totals.reasons[reason] for reason in REJECTION_REASONS}
+    yield "rejected_total", "Records rejected by this process.", "reason", reasons
+    predictions = {
+        (model, actual, predicted): totals.predictions[m, a, p]
+        for m, model in enumerate(MODELS)
+        for a, actual in enumerate(_CLASSES)
+        for p, predicted in enumerate(_CLASSES)
+    }
+    yield "predictions_total", "Records scored.", "model actual predicted", predictions
+    yield "loss_total", "Summed log loss.", "model", dict(zip(MODELS, totals.losses, strict=True))
+    for metric, (event, text) in _EVENTS.items():
+        yield metric, text, "", totals.events[event]
+    yield "checkpoint_seconds_total", "Time that they took.", "", totals.checkpoint_seconds
+    saved = {(s, o): n for s, counts in view.checkpointed.items() for o, n in counts.items()}
+    yield "checkpointed_records", "Records since the model began.", "shard outcome", saved
+
+
+def _quality(view: View) -> Iterator[Row]:
+    for measure, text in _MEASURES.items():
+        values = {model: view.quality.measures[model][measure] for model in MODELS}
+        yield measure, f"{text}, over metrics.window.", "model", values
+    baselines = view.quality.baselines
+    guesses = {kind: baselines[kind] for kind in ("majority", "previous_label")}
+    yield "baseline_accuracy", "Accuracy without a model.", "kind", guesses
+    yield "baseline_log_loss", "Log loss of predicting the base rate.", "", baselines["log_loss"]
+
+
+def _learner(view: View) -> Iterator[Row]:
+    shard = view.first_shard
+    yield "alpha", "The step now.", "", shard.alpha
+    yield "alpha_floor", "The floor in effect.", "", shard.floor
+    yield "features", "Features held.", "", shard.features
+    yield "features_evicted_total", "Features that made room for new ones.", "", shard.evictions
+    losses = {lane.name: lane.log_loss for lane in shard.lanes}
+    yield "lane_log_loss", "Recent log loss of each lane.", "lane", losses
+    shares = {(lane.name, "live"): lane.live_share for lane in shard.lanes}
+    shares |= {(lane.name, "published"): lane.published_share for lane in shard.lanes}
+    yield "lane_share", "Share of each lane in a model's mix.", "lane model", shares
+
+
+def _published(view: View) -> Iterator[Row]:
+    served = view.served
+    version, records = (served.model.version, served.model.records) if served else (0, 0)
+    yield "published_version", "The newest version; 0 before the first.", "", version
+    yield "published_records", "Records that the newest version had learned.", "", records
+    when = served.timestamp if served else math.nan
+    yield "published_timestamp_seconds", "When it was published.", "", when
+    closed = bool(view.first_shard.objection)
+    yield "publish_gate_closed", "1 while the gate holds models back.", "", closed
+    weights = dict(reversed(served.strongest)) if served else {}
+    yield "weight", "The twenty strongest published weights.", "feature", weights
+
+
+def _health(view: View) -> Iterator[Row]:
+    last = view.totals.last_record_time
+    yield "last_record_timestamp_seconds", "When this process last read a record.", "", last
+    yield "consumer_lag_records", "Offsets not yet read.", "partition", view.lag
+    yield "kafka_up", "1 while Kafka answers.", "", view.kafka_up
+    yield "ready", "1 while /readyz answers 200.", "", operating_verdict(view).ready
+    yield "standby", "1 while other instances own every shard.", "", view.standby
+    yield "shards", "Shards that this process owns.", "", len(view.shards)
+    kinds = [advice.kind for advice in view.advice]
+    warnings = {kind: kinds.count(kind) for kind in ADVICE_KINDS}
+    yield "warnings", "Standing warnings about the data.", "kind", warnings

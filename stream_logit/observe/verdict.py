@@ -1,0 +1,81 @@
+"""One plain sentence on how things stand, and whether the daemon is ready."""
+
+import math
+from typing import NamedTuple
+
+from stream_logit.observe.view import View
+
+_IDLE_SECONDS = 60
+_RECENT_DRIFT_SECONDS = 20
+_LEAST_JUDGED = 200
+
+
+class Verdict(NamedTuple):
+    """`level` is good, neutral, warning or bad."""
+
+    state: str
+    level: str
+    ready: bool
+    headline: str
+    detail: str
+
+
+def operating_verdict(view: View) -> Verdict:
+    """Holds nothing from the records, as `/readyz` needs no token."""
+    shards = view.shards.values()
+    if view.problems:
+        state = "retrying" if view.kafka_up else "kafka_down"
+        headline = "Waiting to try again" if view.kafka_up else "Kafka cannot be reached"
+        return Verdict(state, "bad", False, headline, view.problems[0])
+    if not view.has_joined or any(shard.beat is None for shard in shards):
+        doing = "Restoring the last checkpoint." if shards else "Joining the consumer group."
+        return Verdict("starting", "neutral", False, "Starting", doing)
+    for shard in shards:
+        if shard.paused:
+            advice = "Fix the records settings and restart, or set rejected.on_flood to continue."
+            headline = "Paused before records that cannot be read"
+            return Verdict("paused", "bad", False, headline, f"{shard.flood}. {advice}")
+        if shard.flood:
+            detail = f"{shard.flood}. Check the producer and the records settings."
+            return Verdict("rejecting", "bad", False, "Most records are being rejected", detail)
+    if view.standby:
+        detail = "Another instance is learning. This one serves its model, and can take over."
+        return Verdict("standby", "neutral", True, "Standing by", detail)
+    return Verdict("learning", "good", True, "Learning", "")
+
+
+def verdict(view: View) -> Verdict:
+    operating = operating_verdict(view)
+    if operating.state != "learning":
+        return operating
+    level, headline, detail = _learning(view)
+    return operating._replace(level=level, headline=headline, detail=detail)
+
+
+def _learning(view: View) -> tuple[str, str, str]:
+    quiet = view.time - view.totals.last_record_time
+    if math.isnan(quiet):
+        return "neutral", "Waiting for records", "Nothing has arrived since this daemon started."
+    if objection := view.first_shard.objection:
+        return "warning", "The gate is holding back a new model", f"The reason: {objection}."
+    measures, baselines = view.quality.measures["published"], view.quality.baselines
+    if sum(map(sum, view.quality.confusion["published"])) < _LEAST_JUDGED:
+        what = "Too few records have met the published model to judge it."
+        return "neutral", "Learning", what if view.served else "No model is published yet."
+    detail = (
+        f"On the last {view.quality.records:,} records the published model was right "
+        f"{measures['accuracy']:.1%} of the time, against {baselines['majority']:.1%} for always "
+        f"guessing the commoner label. Its log loss is {measures['log_loss']:.3f}, against "
+        f"{baselines['log_loss']:.3f}."
+    )
+    beats = measures["log_loss"] < baselines["log_loss"]
+    if quiet > _IDLE_SECONDS:
+        minutes = round(quiet / 60)
+        return "neutral", f"Idle: no record for {minutes:,} minute{'s' * (minutes != 1)}", detail
+    if view.drifts and view.time - view.drifts[-1].time < _RECENT_DRIFT_SECONDS:
+        if beats:
+            return "good", "The data drifted, and the published model beats guessing", detail
+        return "warning", "The data drifted, and the model is catching up", detail
+    if beats:
+        return "good", "Learning, and the published model beats guessing", detail
+    return "bad", "The published model is no better than guessing", detail

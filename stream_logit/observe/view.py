@@ -1,0 +1,133 @@
+"""The daemon at one moment. Metrics, the page and log lines are all drawn from this."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.learning.lanes import LANE_NAMES
+from stream_logit.learning.weights import Lanes
+from stream_logit.model.published import Model
+from stream_logit.quality.advice import Advice
+from stream_logit.quality.flood import Flood
+from stream_logit.quality.window import MODELS, Quality
+
+
+class Lane(NamedTuple):
+    name: str
+    log_loss: float
+    live_share: float
+    published_share: float
+
+
+@dataclass(frozen=True)
+class ShardStatus:
+    """`beat` is when its loop last turned, on the monotonic clock; None while it restores."""
+
+    beat: float | None = None
+    alpha: float = math.nan
+    floor: float = math.nan
+    features: float = math.nan
+    evictions: int = 0
+    lanes: tuple[Lane, ...] = ()
+    objection: str | None = None
+    offsets: dict[int, int] = field(default_factory=dict)
+    flood: Flood | None = None
+    paused: bool = False
+
+    @staticmethod
+    def of(pipeline: Pipeline, beat: float, flood: Flood | None, paused: bool) -> "ShardStatus":
+        learner, weights, lanes = pipeline.learner, pipeline.learner.weights, []
+        if isinstance(weights, Lanes):
+            columns = (
+                weights.mix.recent_losses(),
+                weights.mix.shares(),
+                pipeline.publisher.mix.shares,
+            )
+            lanes = list(map(Lane, LANE_NAMES, *(column.tolist() for column in columns)))
+        return ShardStatus(
+            beat,
+            learner.alpha,
+            weights.floor(),
+            learner.vocabulary.size - 1,
+            learner.vocabulary.evictions,
+            tuple(lanes),
+            pipeline.publisher.objection,
+            {int(partition): offset for partition, offset in pipeline.offsets.items()},
+            flood,
+            paused,
+        )
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+
+    @cached_property
+    def json(self) -> bytes:
+        return self.model.to_json()
+
+    @cached_property
+    def strongest(self) -> list[tuple[str, float]]:
+        return self.model.strongest(20)
+
+    @cached_property
+    def timestamp(self) -> float:
+        return datetime.fromisoformat(self.model.time).timestamp() if self.model.time else math.nan
+
+
+@dataclass
+class Totals:
+    """Since this process started. `predictions` is by model, actual and predicted."""
+
+    records: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    events: Counter[str] = field(default_factory=Counter)
+    predictions: Floats = field(default_factory=lambda: np.zeros((len(MODELS), 2, 2)))
+    losses: Floats = field(default_factory=lambda: np.zeros(len(MODELS)))
+    checkpoint_seconds: float = 0.0
+    last_record_time: float = math.nan
+
+
+class SeenRejection(NamedTuple):
+    time: float
+    partition: int
+    offset: int
+    reason: str
+    message: str
+
+
+class SeenDrift(NamedTuple):
+    time: float
+    message: str
+
+
+@dataclass(frozen=True)
+class View:
+    time: float
+    totals: Totals
+    quality: Quality
+    shards: dict[int, ShardStatus]
+    checkpointed: dict[int, dict[str, int]]
+    served: Served | None
+    lag: dict[int, int]
+    kafka_up: bool
+    has_joined: bool
+    problems: list[str]
+    advice: list[Advice]
+    rejections: list[SeenRejection]
+    drifts: list[SeenDrift]
+
+    @property
+    def first_shard(self) -> ShardStatus:
+        return self.shards[min(self.shards)] if self.shards else ShardStatus()
+
+    @property
+    def standby(self) -> bool:
+        return self.has_joined and not self.shards

@@ -1,0 +1,1 @@
+"""How a sample would be read, and the settings that would read it better."""

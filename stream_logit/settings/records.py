@@ -1,0 +1,87 @@
+"""The `records` settings."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    model_validator,
+)
+
+from stream_logit.settings.registry import RegistrySettings
+from stream_logit.settings.section import Section, as_list
+
+
+def _as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Label = Annotated[str, BeforeValidator(_as_text)]
+
+
+class FieldSettings(Section):
+    """How a decoded record is read. A published model carries these."""
+
+    root: str | None = Field(default=None, min_length=1)
+    """Path to the record inside an envelope, such as `payload.after`."""
+    label: str = Field(default="label", min_length=1)
+    """The field to predict."""
+    positive: Label | None = None
+    """The positive label. With it, any other label is negative unless `negative` is given."""
+    negative: Label | None = None
+    """The negative label. With both, any other label is rejected."""
+    weight: str | None = Field(default=None, min_length=1)
+    """The field that holds the record's weight."""
+    ignore: Patterns = ()
+    """Fields to leave out. This and the next three take dotted paths and `*` globs."""
+    categorical: Patterns = ()
+    """Fields whose numbers are categories."""
+    numeric: Patterns = ()
+    """Fields that must be numbers; anything else in them rejects the record."""
+    text: Patterns = ()
+    """Fields read as their distinct lower-cased words."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.negative is not None and self.positive is None:
+            raise ValueError("records.negative needs records.positive too")
+        if self.negative and self.positive and self.negative.lower() == self.positive.lower():
+            raise ValueError("records.positive and records.negative must differ")
+        if self.weight == self.label:
+            raise ValueError("records.weight and records.label must differ")
+        listed: dict[str, str] = {}
+        for role in ("ignore", "categorical", "numeric", "text"):
+            for pattern in getattr(self, role):
+                if listed.setdefault(pattern, role) != role:
+                    raise ValueError(
+                        f"{pattern!r} is in both records.{listed[pattern]} and records.{role}"
+                    )
+        return self
+
+
+class RecordSettings(FieldSettings):
+    format: Literal["json", "avro", "protobuf"] = "json"
+    """`json`, `avro` or `protobuf`."""
+    schema_file: Path | None = None
+    """A local `.avsc`, `.proto` or descriptor set, in place of a registry."""
+    bare: bool = False
+    """Avro or Protobuf values lack the registry's prefix. Needs `schema_file`."""
+    message: str | None = None
+    """Which Protobuf message of `schema_file` the values are. Default: the one the prefix names."""
+    registry: RegistrySettings = RegistrySettings()
+
+    @model_validator(mode="after")
+    def _has_schema(self) -> Self:
+        if self.format != "json" and bool(self.schema_file) == bool(self.registry.url):
+            raise ValueError(
+                f"records.format {self.format} needs one of records.registry.url "
+                "and records.schema_file"
+            )
+        if self.bare and not self.schema_file:
+            raise ValueError("records.bare needs records.schema_file")
+        return self
+
+    def fields(self) -> FieldSettings:
+        return FieldSettings(**{key: getattr(self, key) for key in FieldSettings.model_fields})

@@ -1,0 +1,200 @@
+"""Every setting, once: its type, default and meaning."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    model_validator,
+)
+
+from stream_logit.base.errors import SettingsError
+from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.section import Section, as_list
+
+
+def _as_floor(value: Any) -> object:
+    if value == "auto":
+        return value
+    try:
+        if not isinstance(value, bool) and 0 <= float(value) <= 1e6:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("must be auto, or a number from 0 to 1000000")
+
+
+def _checked_address(address: str) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise ValueError("must be host:port, with a port up to 65535")
+    return address
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name) or not name.strip("."):
+        raise ValueError("must be 1 to 230 letters, digits, dots, underscores or hyphens")
+    return name
+
+
+Address = Annotated[str, AfterValidator(_checked_address)]
+KafkaName = Annotated[str, AfterValidator(_checked_name)]
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: Annotated[tuple[Address, ...], BeforeValidator(as_list)] = Field(
+        default=("localhost:9092",), min_length=1
+    )
+    """Brokers to ask first, as a list or with commas."""
+    topic: KafkaName | None = None
+    """The topic of labeled records."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a model without a checkpoint begins: `earliest` or `latest`."""
+    on_data_loss: Literal["stop", "continue"] = "stop"
+    """When the saved offset has expired or the topic was made again: `stop` or `continue`."""
+    replication_factor: int | None = Field(default=None, ge=1, le=100)
+    """For the topics the daemon creates. Default: the broker's."""
+    client: dict[str, Any] = Field(default={}, repr=False)
+    """kafka-python options: TLS, SASL, timeouts."""
+
+
+class ModelSettings(Section):
+    alpha_floor: Annotated[float | Literal["auto"], BeforeValidator(_as_floor)] = "auto"
+    """The least step. `auto` learns several floors side by side and mixes them."""
+    alpha_gain: float = Field(default=4.0, ge=0, le=1e6)
+    """The `4` in `alpha = 4 / (1 + j + i) + floor`."""
+    step: Literal["implicit", "explicit"] = "implicit"
+    """`implicit` cannot overshoot. `explicit` is the formula as written and needs a fixed floor."""
+    standardize: bool = True
+    """Scale numbers by their running mean and deviation."""
+    passes: int = Field(default=1, ge=1, le=1000)
+    """Passes over each full window."""
+    window: int = Field(default=1000, ge=1, le=1_000_000)
+    """Records in a window, for `passes` and `shuffle`."""
+    shuffle: bool = False
+    """Learn each window only once it is full, in random order. For labels that come in bursts."""
+    seed: int = Field(default=0, ge=0)
+    """Seeds the order within windows."""
+    l2: float = Field(default=0.0, ge=0, le=1e6)
+    """Shrinks the weights of the features present in each record."""
+    max_features: int = Field(default=262_144, ge=1, le=1 << 26)
+    """Features held; past it, the least used make room."""
+    negative_sample_rate: float = Field(default=1.0, ge=1e-9, le=1)
+    """The share of negatives kept upstream. Probabilities are corrected to the true rate."""
+    shards: int = Field(default=1, ge=1, le=256)
+    """Learners to spread over the running instances."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.step == "explicit" and self.alpha_floor == "auto":
+            raise ValueError("model.step explicit needs a number for model.alpha_floor, like 0.01")
+        if self.alpha_gain == 0 and self.alpha_floor == 0:
+            raise ValueError(
+                "with model.alpha_gain and model.alpha_floor both 0 nothing is learned"
+            )
+        return self
+
+
+class PublishSettings(Section):
+    every_seconds: float | None = Field(default=10.0, gt=0)
+    """Publish this often. `null` publishes by count only."""
+    every_records: int | None = Field(default=None, ge=1)
+    """Also publish after this many records."""
+    topic: KafkaName | None = None
+    """Default: `<name>.weights`."""
+    directory: Path | None = None
+    """Also write `<name>.json` here, atomically."""
+    gate: bool = False
+    """Hold a model back until it has beaten the base rate on later records."""
+    gate_records: int = Field(default=1000, ge=250)
+    """The least number of later records that the gate judges on."""
+
+    @model_validator(mode="after")
+    def _publishes(self) -> Self:
+        if self.every_seconds is None and self.every_records is None:
+            raise ValueError("set publish.every_seconds or publish.every_records")
+        return self
+
+
+class MetricsSettings(Section):
+    window: int = Field(default=10_000, ge=1, le=10_000_000)
+    """Records behind the windowed gauges; raise it for rare positives."""
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    """A probability above this predicts positive, for accuracy, precision and recall."""
+
+
+class RejectedSettings(Section):
+    keep_payload: bool = True
+    """`false` keeps only the position and the reason."""
+    retention_days: float = Field(default=7.0, gt=0, le=36500)
+    """Retention of `<name>.rejected`, when the daemon creates it."""
+    on_flood: Literal["continue", "pause"] = "continue"
+    """When most records are rejected: `continue`, or `pause` before them."""
+
+
+class HttpSettings(Section):
+    address: Address = "127.0.0.1:9464"
+    """Where the page, the metrics and `/predict` listen."""
+    token: SecretStr | None = None
+    """A bearer token, required on every route that holds data."""
+    token_file: Path | None = None
+    """A file that holds the token."""
+    max_request_bytes: int = Field(default=1 << 20, ge=1)
+    """Larger requests are refused."""
+
+
+class LogSettings(Section):
+    format: Literal["text", "json"] = "text"
+    """`text` or `json`."""
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """`debug`, `info`, `warning` or `error`."""
+    every_seconds: float = Field(default=30.0, gt=0)
+    """Time between progress lines."""
+
+
+class Settings(Section):
+    name: KafkaName | None = None
+    """Names the consumer group and the daemon's topics. Default: the topic."""
+    kafka: KafkaSettings = KafkaSettings()
+    records: RecordSettings = RecordSettings()
+    model: ModelSettings = ModelSettings()
+    publish: PublishSettings = PublishSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    rejected: RejectedSettings = RejectedSettings()
+    http: HttpSettings = HttpSettings()
+    log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _distinct_topics(self) -> Self:
+        topics = [self.kafka.topic, self.weights_topic, self.state_topic, self.rejected_topic]
+        if len(set(topics)) < len(topics):
+            raise ValueError(
+                "kafka.topic, publish.topic, <name>.state and <name>.rejected must all differ"
+            )
+        return self
+
+    @property
+    def model_name(self) -> str:
+        return self.name or self.kafka.topic or "model"
+
+    @property
+    def input_topic(self) -> str:
+        if self.kafka.topic is None:
+            raise SettingsError("No topic is set. Pass --topic, or set kafka.topic.")
+        return self.kafka.topic
+
+    @property
+    def weights_topic(self) -> str:
+        return self.publish.topic or f"{self.model_name}.weights"
+
+    @property
+    def state_topic(self) -> str:
+        return f"{self.model_name}.state"
+
+    @property
+    def rejected_topic(self) -> str:
+        return f"{self.model_name}.rejected"

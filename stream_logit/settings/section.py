@@ -1,0 +1,42 @@
+"""What every section of the settings is built from."""
+
+from pathlib import Path
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SecretStr,
+)
+
+from stream_logit.base.errors import SettingsError
+
+
+def as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [] if value is None else value
+
+
+def read_secret(value: SecretStr | None, file: Path | None) -> str | None:
+    """A secret given in place or as a file."""
+    if file is None:
+        return value.get_secret_value() if value else None
+    try:
+        secret = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8 text")
+        raise SettingsError(f"Cannot read the secret in {file}: {cause}.") from None
+    if not secret:
+        raise SettingsError(f"The secret file {file} is empty.")
+    return secret
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )

@@ -1,1 +1,0 @@
-"""One-off jobs against Kafka: check, feed, export, import, reset and replay."""
