@@ -95,7 +95,7 @@ def exchange(kafka, arguments):
             started = time.process_time()
             for message in messages:
                 reader.add(*message)
-            peers = {shard: Contribution.of(reader.state(), settings.model) for shard in (1, 2, 3)}
+            peers = {shard: Contribution.of(reader.state(), settings) for shard in (1, 2, 3)}
             pipeline.publisher.freeze(pipeline.learned, {}, peers)
             times.append(1000 * (time.process_time() - started) / 3)
         size, held = sum(len(value) for _, value in messages), pipeline.learner.vocabulary.size - 1

@@ -1,5 +1,7 @@
 """The floor that tunes itself, drift events and the publish gate, on streams of known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,7 +48,7 @@ def test_a_million_steady_records_raise_at_most_one_event():
             x = draw.normal(size=(50_000, 10))
             labels = (draw.logistic(size=50_000) < x @ truth).astype(np.uint8)
             batch = pool.batch._replace(values=x.ravel(), labels=labels)
-            yield type(pool)(pool.messages, batch, pool.kept, [])
+            yield replace(pool, batch=batch)
 
     assert len(drift_events(readings())) <= 1
 

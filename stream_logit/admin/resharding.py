@@ -17,7 +17,10 @@ def reshard(states: list[State], settings: Settings) -> list[State]:
         )
     count = settings.model.shards
     unshuffled = settings.model.model_copy(update={"shuffle": False})  # learns any open window
-    old = [Contribution.of(state, unshuffled) for state in states]
+    old = [
+        Contribution.of(state, settings.model_copy(update={"model": unshuffled}))
+        for state in states
+    ]
     shares = [each.share(each.learned) for each in old if each.uses[0] > 0]
     pipeline = Pipeline(settings)
     pipeline.restore(max(states, key=lambda state: state.facts["learned"]))

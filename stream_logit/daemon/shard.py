@@ -20,7 +20,7 @@ from stream_logit.learning.snapshot import Snapshot
 from stream_logit.observe.publication import publish_here
 from stream_logit.observe.view import ShardStatus
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reading, Rejection
+from stream_logit.records.reading import Reading, Rejection
 
 NO_LAST_CHECKPOINT = "Shard %d: no last checkpoint. Its next owner reads those records again."
 _POLL_SECONDS = 0.5
@@ -52,7 +52,7 @@ class Shard:
         self._context, self._settings, self._monitor = context, settings, context.monitor
         self._shard, self._stop = shard, stop
         self._pipeline, self._intake = Pipeline(settings, shard, context.exchange), Intake(settings)
-        self._rejections: list[tuple[int, Rejection]] = []
+        self._rejections: list[Rejection] = []
         self._rejected_bytes = 0
         self._saved_offsets: dict[str, int] | None = None
         self._interval = settings.publish.every_seconds or _USUAL_INTERVAL_SECONDS
@@ -147,7 +147,7 @@ class Shard:
         for outcome in self._pipeline.learn(reading, partition) if reading else ():
             self._monitor.record(outcome)
             for rejection in outcome.rejections:
-                self._rejections.append((partition, rejection))
+                self._rejections.append(rejection)
                 self._rejected_bytes += len(rejection.payload)
             self._checkpoint_if_due()
             if self._stop.is_set():
@@ -219,7 +219,7 @@ class Shard:
         )
         self._saved_offsets, self._rejections, self._rejected_bytes = state.facts["offsets"], [], 0
         if self._reviews.allows():
-            self._monitor.advise(self._pipeline.advice(self._intake.reader))
+            self._monitor.advise(self._pipeline.review.advice(self._intake.reader))
 
     def _release(self) -> Candidate | None:
         publisher = self._pipeline.publisher

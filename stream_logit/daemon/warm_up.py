@@ -1,7 +1,7 @@
 """Compiles or loads the kernels, so that this does not hold up a shard's first records."""
 
 from stream_logit.engine.pipeline import Pipeline
-from stream_logit.kafka.input.wire import split_batches
+from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.observe.monitor import Monitor
@@ -15,7 +15,7 @@ def warm_up(settings: Settings) -> None:
     small = settings.model.model_copy(update={"max_features": 8, "window": 2})
     settings = Settings(model=small)
     pipeline, monitor = Pipeline(settings), Monitor(settings)
-    split_batches([memoryview(b"")], [(0, 0)])
+    Messages.join([split_batches([memoryview(b"")], [BatchHeader(0, 0)])])
     messages = Messages.of([b'{"label": %d, "x": %d, "c": "a"}' % (n % 2, n) for n in range(4)])
     reading = Reader(RecordSettings()).read(messages)
     for _ in range(2):

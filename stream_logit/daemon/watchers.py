@@ -81,6 +81,6 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
 def _offer(context: Context, shard: int, reader: StateReader) -> None:
     try:
         if state := reader.state():
-            context.exchange.offer(shard, Contribution.of(state, context.settings.model))
+            context.exchange.offer(shard, Contribution.of(state, context.settings))
     except StreamLogitError as error:  # torn by compaction; its owner reports any other cause
         log.debug("Passing over a checkpoint: %s", error)

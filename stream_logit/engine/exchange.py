@@ -9,7 +9,7 @@ from stream_logit.learning.learner import Learner
 from stream_logit.learning.merge import Share, merge
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
-from stream_logit.settings.schema import ModelSettings
+from stream_logit.settings.schema import Settings
 
 _FADING = 0.25
 _LEAST_SAY = 1e-6
@@ -26,12 +26,13 @@ class Contribution:
     facts: dict[str, Any]
 
     @staticmethod
-    def of(state: State, settings: ModelSettings) -> "Contribution":
-        room = max(len(state.arrays["uses"]), settings.max_features)
-        learner = Learner(settings.model_copy(update={"max_features": room}))
+    def of(state: State, settings: Settings) -> "Contribution":
+        room = max(len(state.arrays["uses"]), settings.model.max_features)
+        roomy = settings.model.model_copy(update={"max_features": room})
+        learner = Learner(roomy, settings.records)
         learner.restore(state)
         shares = PublishedMix(state.arrays.get("published_mix")).shares
-        snapshot = learner.freeze(shares if settings.alpha_floor == "auto" else None)
+        snapshot = learner.freeze(shares if settings.model.alpha_floor == "auto" else None)
         return Contribution(
             snapshot, learner.vocabulary.uses(), learner.recent_shifts(), state.facts
         )

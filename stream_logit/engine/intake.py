@@ -3,7 +3,8 @@
 from stream_logit.base.logs import log
 from stream_logit.quality.flood import Flood, FloodWatch, before_flood
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader, Reading
+from stream_logit.records.reader import Reader
+from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
 
 
@@ -22,7 +23,7 @@ class Intake:
     def read(self, partition: int, messages: Messages) -> Reading:
         """Changes nothing if it raises."""
         if partition in self.held:
-            messages = self.held[partition].followed_by(messages)
+            messages = Messages.join([self.held[partition], messages])
         reading = self.reader.read(messages)
         if self._settings.rejected.on_flood == "pause":
             return self._hold_back(partition, reading)

@@ -15,10 +15,10 @@ from stream_logit.engine.publisher import Candidate, Publisher, sampling_shift
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
-from stream_logit.quality.advice import Advice, about_features, about_overlong
 from stream_logit.quality.drift import DriftDetector
 from stream_logit.quality.drift_report import DriftEvent, what_moved
-from stream_logit.records.reader import Reader, Reading, Rejection
+from stream_logit.quality.review import Review
+from stream_logit.records.reading import Reading, Rejection
 from stream_logit.settings.schema import Settings
 
 _CLEAR_OF_THE_CHANGE = 500  # records
@@ -28,7 +28,6 @@ _CHECKPOINTS_A_VERSION = 5
 class Outcome(NamedTuple):
     """What became of some messages. The logits are from before each record was learned."""
 
-    partition: int
     labels: Bytes
     live: Floats
     published: Floats | None
@@ -55,7 +54,8 @@ def check_warm_start(model: Model, settings: Settings) -> None:
 class Pipeline:
     def __init__(self, settings: Settings, shard: int = 0, exchange: Exchange | None = None):
         self._settings, self._shard, self._exchange = settings, shard, exchange or Exchange()
-        self.learner = Learner(settings.model)
+        self.learner = Learner(settings.model, settings.records)
+        self.review = Review(self.learner)
         self.publisher = Publisher(settings, self.learner, shard, self._exchange)
         self.learned = self.rejected = self.skipped = 0
         self.offsets: dict[str, int] = {}
@@ -66,11 +66,6 @@ class Pipeline:
         """A warm start."""
         check_warm_start(model, self._settings)
         self.learner.start_from(Snapshot.served(model, self._settings.model), model.records)
-
-    def advice(self, reader: Reader) -> list[Advice]:
-        held = self.learner.vocabulary
-        found = about_features(held.names(), held.uses(), held.evictions > 0, reader.rules)
-        return found + about_overlong(reader.overlong_fields)
 
     def learn(self, reading: Reading, partition: int = 0) -> Iterator[Outcome]:
         """Stops wherever `is_due` turns true, so that the caller can publish exactly there."""
@@ -89,7 +84,6 @@ class Pipeline:
             if self.learned >= self.publisher.next_rehearsal and not self.is_due:
                 self.publisher.rehearse(self.learned, self.offsets)
             yield Outcome(
-                partition,
                 batch.labels,
                 scores.live + shift,
                 None if published is None else published + shift,

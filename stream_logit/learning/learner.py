@@ -16,6 +16,7 @@ from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
 from stream_logit.learning.weights import Lanes, OneFloor, Scores
 from stream_logit.records.batch import Batch
 from stream_logit.records.names import Names
+from stream_logit.settings.records import FieldSettings
 from stream_logit.settings.schema import ModelSettings
 
 _WARM_STEPS = 10_000
@@ -24,8 +25,8 @@ _MAX_HELD_PIECES = 64
 
 
 class Learner:
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: ModelSettings, fields: FieldSettings) -> None:
+        self.settings, self.fields = settings, fields
         floor = settings.alpha_floor
         self.weights = Lanes(settings) if floor == "auto" else OneFloor(settings, floor)
         self.steps = 0

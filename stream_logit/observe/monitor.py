@@ -65,10 +65,10 @@ class Monitor:
                     counts, loss = tally(logits, labels, self.settings.metrics.threshold)
                     totals.predictions[model] += counts * self._class_weights[:, None]
                     totals.losses[model] += (loss * self._class_weights).sum()
-            for offset, reason, message, _ in outcome.rejections:
+            for partition, offset, reason, message, *_ in outcome.rejections:
                 totals.reasons[reason] += 1
                 shown = message if self.settings.rejected.keep_payload else reason
-                self._note_rejection(SeenRejection(now, outcome.partition, offset, reason, shown))
+                self._note_rejection(SeenRejection(now, partition, offset, reason, shown))
             for drift in outcome.drifts:
                 self._note_drift(SeenDrift(now, str(drift)))
 

@@ -119,7 +119,7 @@ class _Replay:
         self._passed_over.conclude(pipeline.learned)
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
         positives = int(card.blocks[:, 1].sum())
-        advice = [*pipeline.advice(self.reader), about_labels(pipeline.learned, positives)]
+        advice = [*pipeline.review.advice(self.reader), about_labels(pipeline.learned, positives)]
         losses = (measures[model]["log_loss"] for model in MODELS)
         flattery = about_flattery(next(losses), next(losses), baselines)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.

@@ -18,7 +18,8 @@ from stream_logit.offline.evaluation import without_broker
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader, Reading
+from stream_logit.records.reader import Reader
+from stream_logit.records.reading import Reading
 from stream_logit.settings.sources import GivenSettings, as_settings
 
 _CHUNK = 2048
@@ -54,7 +55,7 @@ class OnlineLogit:
             first = _CHUNK * len(readings)
             messages = Messages.of(list(map(encode_json, chunk)), range(first, first + len(chunk)))
             readings.append(self._reader.read(messages))
-            for offset, reason, message, _ in readings[-1].rejections:
+            for _, offset, reason, message, *_ in readings[-1].rejections:
                 raise RecordError(reason, f"record {offset}: {message}")
         logits = [np.empty(0)]
         for reading in readings:

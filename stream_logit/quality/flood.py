@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.base.errors import REJECTION_REASONS
-from stream_logit.compiled.jit import Ints
-from stream_logit.records.reader import Reading
+from stream_logit.records.reading import Reading
 
 SPAN = 1000
 _LEAST_REJECTED = 50
@@ -25,10 +24,6 @@ class Flood(NamedTuple):
         )
 
 
-def _rejected_positions(reading: Reading) -> Ints:
-    return np.searchsorted(reading.messages.offsets, [each.offset for each in reading.rejections])
-
-
 class FloodWatch:
     def __init__(self) -> None:
         self._reasons = np.zeros(0, np.int8)  # 0 for a message that was read
@@ -39,7 +34,7 @@ class FloodWatch:
         new = np.zeros(reading.messages.size, np.int8)
         if reading.rejections:
             reasons = [REJECTION_REASONS.index(each.reason) + 1 for each in reading.rejections]
-            new[_rejected_positions(reading)] = reasons
+            new[reading.rejected] = reasons
         recent, before = np.concatenate([self._reasons, new]), self.flood
         self._reasons = recent[-SPAN:]
         self.flood = worst = _flood_in(self._reasons)
@@ -63,7 +58,7 @@ def before_flood(reading: Reading) -> tuple[int, Flood | None]:
     """
     if not reading.rejections:
         return reading.messages.size, None
-    rejected = set(_rejected_positions(reading).tolist())
+    rejected = set(reading.rejected.tolist())
     start = lead = count = 0
     for position in range(reading.messages.size):
         bad = position in rejected

@@ -1,36 +1,69 @@
-"""Message values from one partition or file, in one buffer."""
+"""Messages from a topic or a file, in one buffer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Ints
-from stream_logit.compiled.words import padded
+from stream_logit.compiled.jit import Bytes, Ints, kernel
+from stream_logit.compiled.words import SLACK, copy_bytes, padded
 
-TOMBSTONE = -1
+TOMBSTONE = NO_KEY = NO_TIME = -1
 
 
 class Messages(NamedTuple):
-    """Value `m` is `lengths[m]` bytes from `starts[m]`. In a file, an offset is a line number."""
+    """Message `m` lies in `data` from `key_starts[m]` to `ends[m]`: its key, value and headers.
+
+    The value is `lengths[m]` bytes from `starts[m]`, and the headers follow it as Kafka lays them
+    out. Times are in milliseconds. In a file, an offset is a line number.
+    """
 
     data: Bytes
     starts: Ints
     lengths: Ints
     offsets: Ints
+    partitions: Ints
+    times: Ints
+    key_starts: Ints
+    key_lengths: Ints
+    ends: Ints
+
+    @staticmethod
+    def blank(data: Bytes, count: int) -> "Messages":
+        return Messages(data, *np.empty((len(Messages._fields) - 1, count), np.int64))
 
     @staticmethod
     def of(
-        values: Sequence[bytes | None], offsets: Sequence[int] | Ints | None = None
+        values: Sequence[bytes | None],
+        offsets: Sequence[int] | Ints | None = None,
+        *,
+        partition: int = 0,
+        times: Sequence[int] | Ints | int = NO_TIME,
+        keys: Sequence[bytes | None] | None = None,
     ) -> "Messages":
-        lengths = np.array([TOMBSTONE if v is None else len(v) for v in values], np.int64)
-        sizes = np.maximum(lengths, 0)
-        return Messages(
-            padded(value for value in values if value),
-            np.cumsum(sizes) - sizes,
-            lengths,
-            np.array(range(len(values)) if offsets is None else offsets, np.int64),
+        parts = (
+            [part for pair in zip(keys, values, strict=True) for part in pair] if keys else values
         )
+        made = Messages.blank(padded(part for part in parts if part), len(values))
+        made.lengths[:] = [TOMBSTONE if value is None else len(value) for value in values]
+        made.key_lengths[:] = [NO_KEY if k is None else len(k) for k in keys] if keys else NO_KEY
+        sizes, key_sizes = made.lengths.clip(0), made.key_lengths.clip(0)
+        made.ends[:] = np.cumsum(sizes + key_sizes)
+        made.starts[:] = made.ends - sizes
+        made.key_starts[:] = made.starts - key_sizes
+        made.offsets[:] = np.arange(len(values)) if offsets is None else offsets
+        made.partitions[:], made.times[:] = partition, times
+        return made
+
+    @staticmethod
+    def join(pieces: Sequence["Messages"]) -> "Messages":
+        """A copy that holds nothing else."""
+        size = sum(int((piece.ends - piece.key_starts).sum()) for piece in pieces)
+        joined = Messages.blank(np.empty(size + SLACK, np.uint8), sum(p.size for p in pieces))
+        count = at = 0
+        for piece in pieces:
+            at, count = _append(piece, joined, count, at), count + piece.size
+        return joined
 
     @property
     def size(self) -> int:
@@ -47,10 +80,42 @@ class Messages(NamedTuple):
             for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
         ]
 
-    def cut(self, start: int, stop: int) -> "Messages":
-        part = slice(start, stop)
-        return Messages(self.data, self.starts[part], self.lengths[part], self.offsets[part])
+    def headers(self, position: int) -> Mapping[bytes, bytes]:
+        """Those that are whole. Of two with one name, the later counts."""
+        start = self.starts[position] + max(self.lengths[position], 0)
+        texts = _texts(self.data[start : self.ends[position]].tobytes())
+        return dict(zip(texts, texts, strict=False))
 
-    def followed_by(self, later: "Messages") -> "Messages":
-        offsets = np.concatenate([self.offsets, later.offsets])
-        return Messages.of(self.values() + later.values(), offsets)
+    def cut(self, start: int, stop: int) -> "Messages":
+        return self.take(slice(start, stop))
+
+    def take(self, chosen: Ints | slice) -> "Messages":
+        return Messages(self.data, *(column[chosen] for column in self[1:]))
+
+
+def _texts(headers: bytes) -> Iterator[bytes]:
+    """A count, and then each name and value after its length, as zigzag varints."""
+    at, is_count = 0, True
+    while at < len(headers):
+        number = shift = 0
+        for byte in headers[at : at + 5]:
+            number, shift, at = number | (byte & 127) << shift, shift + 7, at + 1
+            if byte < 128:
+                break
+        length = 0 if is_count or number & 1 else number >> 1
+        if not is_count and at + length <= len(headers):
+            yield headers[at : at + length]
+        at, is_count = at + length, False
+
+
+@kernel
+def _append(source: Messages, target: Messages, count: int, at: int) -> int:
+    for m in range(len(source.starts)):
+        first, to = source.key_starts[m], count + m
+        copy_bytes(source.data, first, source.ends[m] - first, target.data, at)
+        target.key_starts[to], target.key_lengths[to] = at, source.key_lengths[m]
+        target.starts[to], target.lengths[to] = source.starts[m] - first + at, source.lengths[m]
+        target.offsets[to], target.partitions[to] = source.offsets[m], source.partitions[m]
+        at += source.ends[m] - first
+        target.ends[to], target.times[to] = at, source.times[m]
+    return at

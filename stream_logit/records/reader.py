@@ -1,66 +1,20 @@
 """Messages in; a batch to learn, and what was rejected or skipped, out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from stream_logit.base.errors import RecordError, needs_extra
-from stream_logit.compiled.jit import Ints
 from stream_logit.model.features import MAX_NAME_BYTES, RecordRules
 from stream_logit.model.json_codec import check_size, decode_json, encode_json
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
+from stream_logit.records.reading import Reading
 from stream_logit.settings.records import RecordSettings
 
 Decoder = Callable[[bytes], object]
 _MAX_OVERLONG_FIELDS = 20
-
-
-class Rejection(NamedTuple):
-    offset: int
-    reason: str
-    message: str
-    payload: bytes
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What became of each message. `kept` gives the message behind each record of the batch."""
-
-    messages: Messages
-    batch: Batch
-    kept: Ints
-    rejections: list[Rejection]
-
-    @property
-    def skipped(self) -> int:
-        return self.messages.size - self.batch.size - len(self.rejections)
-
-    def cut(self, start: int, stop: int) -> "Reading":
-        """Messages `start` to `stop`."""
-        messages = self.messages.cut(start, stop)
-        if messages.size == self.messages.size:
-            return self
-        first, last = map(int, np.searchsorted(self.kept, [start, stop]))
-        offsets = range(messages.offsets[0], messages.offsets[-1] + 1) if messages.size else ()
-        return Reading(
-            messages,
-            self.batch.cut(first, last),
-            self.kept[first:last] - start,
-            [rejection for rejection in self.rejections if rejection.offset in offsets],
-        )
-
-    def pieces(self, room: Callable[[], int]) -> Iterator["Reading"]:
-        """Cuts so that no piece has more records than `room()` gives at that moment."""
-        start = records = 0
-        while start < self.messages.size:
-            records += room()
-            stop = self.messages.size if records >= len(self.kept) else self.kept[records - 1] + 1
-            yield self.cut(start, int(stop))
-            start = int(stop)
 
 
 def binary_decoder(settings: RecordSettings) -> Decoder | None:
@@ -100,13 +54,7 @@ class Reader:
             order = np.argsort(kept)
             batch = Batch.join([batch, Batch.of(list(examples.values()))]).take(order)
             kept = kept[order]
-        rejections = [
-            Rejection(
-                int(messages.offsets[at]), error.reason, str(error), messages.value(at) or b""
-            )
-            for at, error in sorted(errors.items())
-        ]
-        return Reading(messages, batch, kept, rejections)
+        return Reading.of(messages, batch, kept, errors, np.flatnonzero(~taken))
 
     def example(self, payload: bytes | None) -> Example | None:
         """One JSON message by the library path; None for a tombstone or a delete."""

@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from stream_logit import UnavailableError
 from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.input.consumer import Input
-from stream_logit.kafka.input.wire import split_batches
+from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.settings.schema import KafkaSettings
 from tests.support import streams
 from tests.support.waiting import wait_for
@@ -23,7 +23,10 @@ def by_batches(kafka, topic, start, end):
 
     def reached():
         for _, messages in source.poll(0.1):
-            found.extend(zip(messages.offsets.tolist(), messages.values(), strict=True))
+            for m, value in enumerate(messages.values()):
+                key = messages.data[messages.key_starts[m] :][: max(messages.key_lengths[m], 0)]
+                about = (messages.times[m], bytes(key), messages.headers(m))
+                found.append((messages.offsets[m], value, *about))
         return source.positions[0] >= end
 
     with Input(Clients(KafkaSettings(bootstrap_servers=kafka.address)), topic) as source:
@@ -38,7 +41,9 @@ def by_records(kafka, topic, start):
     consumer.seek(place, start)
     found, end = [], consumer.end_offsets([place])[place]
     while consumer.position(place) < end:
-        found += [(r.offset, r.value) for r in consumer.poll(timeout_ms=100).get(place, [])]
+        for r in consumer.poll(timeout_ms=100).get(place, []):
+            headers = {name.encode(): value for name, value in r.headers}
+            found.append((r.offset, r.value, r.timestamp, r.key or b"", headers))
     consumer.close()
     return found, end
 
@@ -46,7 +51,7 @@ def by_records(kafka, topic, start):
 def agreed(kafka, topic, start=0):
     expected, end = by_records(kafka, topic, start)
     assert by_batches(kafka, topic, start, end) == expected
-    return [value for _, value in expected]
+    return [value for _, value, *_ in expected]
 
 
 @pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
@@ -111,14 +116,16 @@ def test_a_compacted_topic_with_gaps(kafka):
 
 def test_damaged_batches_are_never_read_out_of_bounds():
     draw, record = random.Random(0), b"\x12\0\0\0\x01\x06abc\0"
-    assert split_batches([memoryview(record * 3)], [(0, 3)]).values() == [b"abc"] * 3
+    assert split_batches([memoryview(record * 3)], [BatchHeader(0, 3)]).values() == [b"abc"] * 3
     for _ in range(20_000):
         data = bytearray(record * 3)
         data[(at := draw.randrange(30)) : at + 1] = draw.choice(
             [draw.randbytes(1), b"\xff" * 9 + b"\1"]
         )
         try:
-            found = split_batches([memoryview(data)], [(0, draw.choice([3, 3, 3, -1, 4]))])
+            found = split_batches(
+                [memoryview(data)], [BatchHeader(0, draw.choice([3, 3, 3, -1, 4]))]
+            )
         except UnavailableError:
             continue
         assert (found.starts >= 0).all() and (found.starts + found.lengths <= len(data)).all()

@@ -10,8 +10,8 @@ from kafka import TopicPartition, errors
 from stream_logit.base.errors import UnavailableError
 from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
-from stream_logit.kafka.input.wire import split_batches
-from stream_logit.records.messages import Messages
+from stream_logit.kafka.input.wire import BatchHeader, split_batches
+from stream_logit.records.messages import NO_TIME, Messages
 
 _FETCH_BYTES = 4 << 20
 # Python's share of a piece is fixed, and a larger one would leave the processor's cache.
@@ -59,7 +59,7 @@ class Input:
                 raise OffsetGoneError(f"An offset in {self._topic} is out of range.") from None
             while polled:
                 place, records = polled.popitem()
-                for messages in _messages(records):
+                for messages in _messages(records, place.partition):
                     # A fetch begins at a batch's start, which may lie before our position.
                     start = int(np.searchsorted(messages.offsets, self.positions[place.partition]))
                     for first in range(start, messages.size, _PIECE_MESSAGES):
@@ -68,23 +68,26 @@ class Input:
                 self.positions[partition] = seams.position(self._consumer, self._topic, partition)
 
 
-def _messages(records: list[Any]) -> Iterator[Messages]:
+def _messages(records: list[Any], partition: int) -> Iterator[Messages]:
     for whole, run in groupby(_drain(records), lambda r: type(r.value) is seams.WholeBatch):
         if not whole:
-            old_format = list(run)
-            yield Messages.of([r.value for r in old_format], [r.offset for r in old_format])
+            old = ((r.value, r.offset, r.timestamp or NO_TIME, r.key) for r in run)
+            values, offsets, times, keys = zip(*old, strict=True)
+            yield Messages.of(values, offsets, partition=partition, times=times, keys=keys)
             continue
         bodies, headers, size, count = [], [], 0, 0
         for record in run:
             batch = record.value
             bodies.append(batch.records())
-            headers.append((batch.base_offset, batch.records_count))
-            size, count = size + len(bodies[-1]), count + headers[-1][1]
-            if size >= _PIECE_BYTES or count + headers[-1][1] > _PIECE_MESSAGES:
-                yield split_batches(bodies, headers)
+            stamped_whole = batch.timestamp_type == batch.LOG_APPEND_TIME
+            time = batch.max_timestamp if stamped_whole else batch.first_timestamp
+            headers.append(BatchHeader(batch.base_offset, batch.records_count, time, stamped_whole))
+            size, count = size + len(bodies[-1]), count + headers[-1].records
+            if size >= _PIECE_BYTES or count + headers[-1].records > _PIECE_MESSAGES:
+                yield split_batches(bodies, headers, partition)
                 bodies, headers, size, count = [], [], 0, 0
         if bodies:
-            yield split_batches(bodies, headers)
+            yield split_batches(bodies, headers, partition)
 
 
 def _drain(records: list[Any]) -> Iterator[Any]:

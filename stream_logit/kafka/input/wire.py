@@ -1,27 +1,39 @@
-"""Finds the values in Kafka's record batches, without a Python object for each record."""
+"""Finds the messages in Kafka's record batches, without a Python object for each record."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_logit.base.errors import UnavailableError
 from stream_logit.compiled.jit import Ints, inline, kernel
 from stream_logit.compiled.words import byte_at, padded
-from stream_logit.records.messages import Messages
+from stream_logit.records.messages import NO_TIME, Messages
 
 _LEAST_RECORD_BYTES = 7
+_OFFSET, _RECORDS, _TIME, _STAMPED_WHOLE, _BYTES = range(5)
 
 
-def split_batches(records: Sequence[memoryview], headers: Sequence[tuple[int, int]]) -> Messages:
-    """`headers` holds each batch's base offset and its number of records."""
-    batches = np.array([(*h, len(r)) for h, r in zip(headers, records, strict=True)], np.int64)
-    counts, sizes = batches[:, 1], batches[:, 2]
+class BatchHeader(NamedTuple):
+    """A record's time is `time` plus its own delta, unless the broker stamped the whole batch."""
+
+    offset: int
+    records: int
+    time: int = NO_TIME
+    stamped_whole: bool = False
+
+
+def split_batches(
+    bodies: Sequence[memoryview], headers: Sequence[BatchHeader], partition: int = 0
+) -> Messages:
+    batches = np.array([(*h, len(body)) for h, body in zip(headers, bodies, strict=True)], np.int64)
+    counts, sizes = batches[:, _RECORDS], batches[:, _BYTES]
     if ((counts >= 0) & (counts * _LEAST_RECORD_BYTES <= sizes)).all():
-        starts, lengths, offsets = np.empty((3, counts.sum()), np.int64)
-        messages = Messages(padded(records), starts, lengths, offsets)
+        messages = Messages.blank(padded(bodies), counts.sum())
+        messages.partitions[:] = partition
         if _split(batches, messages):
             return messages
-    raise UnavailableError(f"A record batch at or after offset {headers[0][0]} is corrupt.")
+    raise UnavailableError(f"A record batch at or after offset {headers[0].offset} is corrupt.")
 
 
 @inline
@@ -42,22 +54,25 @@ def _split(batches: Ints, messages: Messages) -> bool:
     """A record is: length, attributes, time, offset delta, key, value, headers."""
     found = end = 0
     for batch in range(len(batches)):
-        at, end = end, end + batches[batch, 2]
-        for _ in range(batches[batch, 1]):
+        at, end = end, end + batches[batch, _BYTES]
+        for _ in range(batches[batch, _RECORDS]):
             size, at = _varint(messages, at, end)
             if not 0 <= size <= end - at:
                 return False
             stop = at + size
-            _, at = _varint(messages, at + 1, stop)
+            later, at = _varint(messages, at + 1, stop)
             delta, at = _varint(messages, at, stop)
             key_length, at = _varint(messages, at, stop)
             if key_length > stop - at:
                 return False
+            messages.key_starts[found], messages.key_lengths[found] = at, max(key_length, -1)
             length, at = _varint(messages, at + max(key_length, 0), stop)
             if max(length, 0) > stop - at:
                 return False
             messages.starts[found], messages.lengths[found] = at, max(length, -1)
-            messages.offsets[found] = batches[batch, 0] + delta
+            messages.offsets[found] = batches[batch, _OFFSET] + delta
+            later *= 1 - batches[batch, _STAMPED_WHOLE]
+            messages.times[found], messages.ends[found] = batches[batch, _TIME] + later, stop
             found, at = found + 1, stop
         if at != end:
             return False

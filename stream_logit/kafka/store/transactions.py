@@ -10,12 +10,13 @@ from stream_logit.base.errors import UnavailableError
 from stream_logit.base.state import State
 from stream_logit.kafka.client.clients import discard, kafka_errors
 from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.rejected_log import send_rejections
 from stream_logit.kafka.store.state_log import StateReader, StateWriter
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.topics import Limits
 from stream_logit.kafka.store.weights_log import Headers, WeightsReader, WeightsWriter, read_weights
 from stream_logit.model.published import Model
-from stream_logit.records.reader import Rejection
+from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
 
 # The library can stall for ever. Giving up is safe: opening a new store settles the outcome.
@@ -24,11 +25,11 @@ _PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 2e6
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`states` is by shard; None empties that shard. A rejection comes with its partition."""
+    """`states` is by shard; None empties that shard."""
 
     states: dict[int, State | None]
     model: Model | None = None
-    rejections: Sequence[tuple[int, Rejection]] = ()
+    rejections: Sequence[Rejection] = ()
     offsets: dict[int, int] = field(default_factory=dict)
     topic_id: str | None = None
 
@@ -115,16 +116,9 @@ class Store:
             self._send(self._settings.weights_topic, 0, *message)
 
     def _send_rejections(self, checkpoint: Checkpoint) -> None:
-        settings = self._settings
-        for partition, (offset, reason, message, payload) in checkpoint.rejections:
-            facts = {"topic": settings.input_topic, "partition": partition, "offset": offset}
-            facts |= {"reason": reason, "bytes": len(payload)}
-            if settings.rejected.keep_payload:
-                facts["message"] = message
-            headers = [(name, str(fact).encode()) for name, fact in facts.items()]
-            room = self._limits.rejected - sum(len(value) for _, value in headers)
-            copy = payload[: max(room, 0)] if settings.rejected.keep_payload else b""
-            self._send(settings.rejected_topic, 0, b"%d:%d" % (partition, offset), copy, headers)
+        self._sent += send_rejections(
+            self._producer, self._settings, checkpoint.rejections, self._limits.rejected
+        )
 
     def _confirm_sends(self, seconds: float) -> None:
         """The library would commit a transaction whose sends have failed."""

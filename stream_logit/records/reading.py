@@ -1,0 +1,83 @@
+"""What became of some messages: a batch to learn, and those that were rejected or skipped."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.base.errors import RecordError
+from stream_logit.compiled.jit import Ints
+from stream_logit.records.batch import Batch
+from stream_logit.records.messages import Messages
+
+
+class Rejection(NamedTuple):
+    """`topic` is None for the input topic."""
+
+    partition: int
+    offset: int
+    reason: str
+    message: str
+    payload: bytes
+    topic: str | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`kept` gives the message behind each record of the batch, and `rejected` each rejection's.
+
+    `slow` are the messages that the compiled path left to a library.
+    """
+
+    messages: Messages
+    batch: Batch
+    kept: Ints
+    rejected: Ints
+    rejections: list[Rejection]
+    slow: Ints
+
+    @staticmethod
+    def of(
+        messages: Messages, batch: Batch, kept: Ints, errors: Mapping[int, RecordError], slow: Ints
+    ) -> "Reading":
+        """`errors` are by message."""
+        rejected, rejections = np.array(sorted(errors), np.int64), []
+        if errors:
+            bad = messages.take(rejected)
+            places = (bad.partitions.tolist(), bad.offsets.tolist(), sorted(errors), bad.values())
+            rejections = [
+                Rejection(partition, offset, errors[at].reason, str(errors[at]), value or b"")
+                for partition, offset, at, value in zip(*places, strict=True)
+            ]
+        return Reading(messages, batch, kept, rejected, rejections, slow)
+
+    @property
+    def skipped(self) -> int:
+        return self.messages.size - self.batch.size - len(self.rejections)
+
+    def cut(self, start: int, stop: int) -> "Reading":
+        """Messages `start` to `stop`."""
+        if start == 0 and stop >= self.messages.size:
+            return self
+        kept, rejected, slow = (
+            slice(*positions.searchsorted((start, stop)).tolist())
+            for positions in (self.kept, self.rejected, self.slow)
+        )
+        return Reading(
+            self.messages.cut(start, stop),
+            self.batch.cut(kept.start, kept.stop),
+            self.kept[kept] - start,
+            self.rejected[rejected] - start,
+            self.rejections[rejected],
+            self.slow[slow] - start,
+        )
+
+    def pieces(self, room: Callable[[], int]) -> Iterator["Reading"]:
+        """Cuts so that no piece has more records than `room()` gives at that moment."""
+        start = records = 0
+        while start < self.messages.size:
+            records += room()
+            stop = self.messages.size if records >= len(self.kept) else self.kept[records - 1] + 1
+            yield self.cut(start, int(stop))
+            start = int(stop)
