@@ -2,25 +2,25 @@
 
 import argparse
 import itertools
-import json
+import os
 import platform
+import random
 import statistics
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
+from benchmarks.payloads import compact, payloads
 from stream_logit.demo.broker import LocalBroker
-from tests.support import streams
 from tests.support.kafka import Kafka
 from tests.support.processes import COMMAND, Running
 
-_POOL = 200_000
+_RECORDS_A_MILLISECOND = 20
 
 
 class Run(NamedTuple):
@@ -67,17 +67,6 @@ def kafka_for(arguments):
         yield Kafka(broker.address)
 
 
-@cache
-def payloads(kind):
-    """A pool that is sent over and over. The label is named as Vowpal Wabbit needs it."""
-    records = streams.steady(_POOL) if kind == "dense" else streams.clicks(_POOL)
-    return [{"_label": 2 * record.pop("label") - 1} | record for record in records]
-
-
-def compact(record):
-    return json.dumps(record, separators=(",", ":")).encode()
-
-
 def load_lines(kafka, topic, chunks, partitions=1, producer=()):
     """Keeps a topic of that name from an earlier run. Partitions get equal shares, in turn."""
     if kafka.partitions(topic):
@@ -108,19 +97,44 @@ def preloaded(kafka, kind, count, partitions=1, producer=()):
     return load_lines(kafka, topic, chunks(), partitions, producer)
 
 
-def daemon_on(kafka, topic, settings=None):
+def produced(kafka, name, values, count, partitions=1):
+    """As a producer of keyed records fills a topic: times rise, and partitions come by chance.
+
+    `values` is called only if no earlier run has left the topic, and its result is repeated.
+    """
+    if kafka.partitions(topic := f"{name}-{count}-{partitions}-timed"):
+        return topic
+    kafka.create(topic, partitions)
+    producer, draw = kafka.producer(linger_ms=50, batch_size=256_000), random.Random(0)
+    first = time.time_ns() // 10**6 - count // _RECORDS_A_MILLISECOND
+    try:
+        for n, value in enumerate(itertools.islice(itertools.cycle(values()), count)):
+            while n % 1000 == 0 and len(producer) > 50_000:
+                producer.poll(0.01)
+            at = first + n // _RECORDS_A_MILLISECOND
+            producer.produce(topic, value, partition=int(draw.random() * partitions), timestamp=at)
+        assert producer.flush(120) == 0
+    except BaseException:
+        kafka.delete(topic)  # the next run would wait for ever for the rest
+        raise
+    return topic
+
+
+def daemon_on(kafka, topic, settings=None, command=COMMAND):
     basics = {"kafka.bootstrap_servers": kafka.address, "kafka.topic": topic}
     basics |= {"name": f"bench{time.time_ns()}", "records.label": "_label"}
-    return Running(basics | (settings or {}), command=(*COMMAND, "run"))
+    return Running(basics | (settings or {}), command=(*command, "run"))
 
 
-def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
+def run_daemon(
+    kafka, topic, count, settings=None, meanwhile=None, outcome="learned", command=COMMAND
+):
     """From its first record until it has stopped, so with its last checkpoint.
 
     Its metrics are read once a second, and more often near the end.
     """
     launched = time.monotonic()
-    with daemon_on(kafka, topic, settings) as daemon:
+    with daemon_on(kafka, topic, settings, command) as daemon:
         usage = Usage(daemon.process.pid)
         daemon.until_logged("starting a new model")
         started, cpu_before = time.monotonic(), usage.cpu_seconds()
@@ -129,7 +143,7 @@ def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
                 elapsed = time.monotonic() - started
                 time.sleep(min(1, max(0.05, (count - done) * elapsed / max(done, 1) * 0.8)))
             seconds = time.monotonic() - started
-        assert daemon.metric("records_total", outcome="learned") == count, daemon.log
+        assert daemon.metric("records_total", outcome=outcome) == count, daemon.log
         daemon.process.terminate()
         while psutil.Process(daemon.process.pid).status() != psutil.STATUS_ZOMBIE:
             usage.cpu_seconds()
@@ -137,6 +151,25 @@ def run_daemon(kafka, topic, count, settings=None, meanwhile=None):
         cpu = usage.cpu_seconds() - cpu_before
         assert daemon.exit_code() == 0
     return Run(count, seconds, cpu, usage.megabytes, started - launched)
+
+
+def run_command(count, command, start_up):
+    """Less what `start_up` takes: the same command on a few records."""
+
+    def cost(words):
+        started = time.monotonic()
+        process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
+        usage = Usage(process.pid)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            usage.cpu_seconds()
+            time.sleep(0.02)
+        process.returncode = ended[1]
+        assert process.returncode == 0, words
+        return time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime, usage.megabytes
+
+    idle_seconds, idle_cpu, _ = min(cost(start_up), cost(start_up))  # the first may compile
+    seconds, cpu, megabytes = cost(command)
+    return Run(count, seconds - idle_seconds, cpu - idle_cpu, megabytes, idle_seconds)
 
 
 def spread(values, layout=",.0f"):

@@ -39,5 +39,14 @@ def vowpal_wabbit(count, *options):
     assert workspace.get_weighted_examples() == int(count)
 
 
+def vowpal_wabbit_scoring(file):
+    """Writes a probability for each row. Its weights are 0, which takes no less time."""
+    import pylibvw
+
+    scoring = ["--testonly", "--link", "logistic", "--predictions", "/dev/stdout"]
+    pylibvw.vw(["--csv", "--quiet", "-b", "18", "-d", file, *scoring]).run_parser()
+
+
 if __name__ == "__main__":
-    {"river": river, "vowpal_wabbit": vowpal_wabbit}[sys.argv[1]](*sys.argv[2:])
+    peers = (river, vowpal_wabbit, vowpal_wabbit_scoring)
+    {peer.__name__: peer for peer in peers}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,5 @@
-"""Records a second from Kafka: this daemon, Vowpal Wabbit, River, and kcat alone."""
+"""Records a second, from Kafka and from a file: stream-logit beside Vowpal Wabbit and River."""
 
-import io
 import json
 import statistics
 import subprocess
@@ -8,22 +7,55 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
-import fastavro
 import psutil
 
-from benchmarks import harness
-from benchmarks.harness import Run, Usage, compact, payloads, preloaded, run_daemon, spread
+from benchmarks import harness, payloads
+from benchmarks.harness import Run, Usage, preloaded, produced, run_command, run_daemon, spread
+from stream_logit import OnlineLogit
+from tests.support.processes import COMMAND
+from tests.support.streams import write_csv
 
 PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
-VW, RIVER = "kcat into Vowpal Wabbit", "confluent-kafka with River"
+VW, RIVER, EARLIER = "Vowpal Wabbit", "confluent-kafka with River", "the earlier release"
+ONE_PARTITION = "auto, 1 partition"
 RIVER_SHARE = 25  # it reads this part of the topic, or a run would take minutes
 # With a full queue, librdkafka stops fetching for a second.
 KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "queued.min.messages=1000000")
 KCAT_OPTIONS += ("queued.max.messages.kbytes=131072",)
+
+
+class Target(NamedTuple):
+    """`times` the records for each CPU-second of the best row whose name starts with `of`.
+
+    That row is in the same table, unless `table` names another. `known` stands in for a row that
+    was not run. With `per_byte`, bytes are compared instead of records.
+    """
+
+    times: float | None
+    of: str
+    table: str | None = None
+    known: float | None = None
+    per_byte: bool = False
+
+
+class Row(NamedTuple):
+    name: str
+    run: Callable[[], Run]
+    target: Target | None = None
+
+
+class Table(NamedTuple):
+    """Contenders on the same records, which `values` gives as JSON."""
+
+    name: str
+    values: Callable
+    rows: list[Row]
 
 
 def run_peers(count, command=None, source=None):
@@ -48,98 +80,224 @@ def run_peers(count, command=None, source=None):
     return Run(count, seconds, cpu, sum(usage.megabytes for usage in usages), started - launched)
 
 
-def avro_schema(kind):
-    types = {int: "long", float: "double", str: "string"}
-    fields = [{"name": key, "type": types[type(value)]} for key, value in payloads(kind)[0].items()]
-    return {"type": "record", "name": "Event", "fields": fields}
+class Bench:
+    """Makes the tables. A topic or a file is filled only when a row that needs it is run."""
 
+    def __init__(self, kafka, folder, earlier):
+        self._kafka, self._folder, self._earlier = kafka, folder, earlier
 
-def avro_topic(kafka, kind, count):
-    def values():
-        schema = fastavro.parse_schema(avro_schema(kind))
-        for record in payloads(kind):
-            fastavro.schemaless_writer(body := io.BytesIO(), schema, record)
-            yield b"\0\0\0\0\1" + body.getvalue()
+    def tables(self, dense, click):
+        return [
+            *([self._plain("dense", dense, 2.5, 2)] if dense else []),
+            *([self._plain("click", click, 2, 1.5), *self._hard(click // 4)] if click else []),
+            *(self._files(dense // 25) if dense else []),
+        ]
 
-    if not kafka.partitions(topic := f"{kind}-{count}-avro"):
-        kafka.send(kafka.create(topic), islice(cycle(values()), count), linger_ms=50)
-    return topic
+    def _daemon(self, name, values, count, settings=None, partitions=1, **options):
+        topic = produced(self._kafka, name, values, count, partitions)
+        return run_daemon(self._kafka, topic, count, settings, **options)
 
-
-def contenders(kafka, kind, count, folder):
-    topic = preloaded(kafka, kind, count)
-
-    def daemon(settings=None, size=count, producer=()):
-        return run_daemon(kafka, preloaded(kafka, kind, size, producer=producer), size, settings)
-
-    def kcat():
+    def _kcat(self, topic, count):
         options = [part for option in KCAT_OPTIONS for part in ("-X", option)]
-        return ["kcat", "-Cq", "-b", kafka.address, "-t", topic, f"-c{count}", *options]
+        return ["kcat", "-Cq", "-b", self._kafka.address, "-t", topic, f"-c{count}", *options]
 
-    def vowpal_wabbit(*options):
-        return run_peers(count, [*PEERS, "vowpal_wabbit", str(count), *options], kcat())
+    def _vowpal_wabbit(self, topic, count):
+        """`topic` is called for its name."""
 
-    def river(size=count // RIVER_SHARE):
-        return run_peers(size, [*PEERS, "river", kafka.address, topic, str(size)])
+        def run(*options):
+            command = [*PEERS, "vowpal_wabbit", str(count), *options]
+            return run_peers(count, command, self._kcat(topic(), count))
 
-    schema = folder / f"{kind}.avsc"
-    schema.write_text(json.dumps(avro_schema(kind)))
-    avro = {"records.format": "avro", "records.schema_file": str(schema)}
-    return {
-        # First, which also brings the topic into the page cache for the others.
-        "kcat to nowhere": lambda: run_peers(count, None, kcat()),
-        "stream-logit, floor 0.01": partial(daemon, {"model.alpha_floor": 0.01}),
-        "stream-logit, auto": daemon,
-        VW: vowpal_wabbit,
-        f"{VW}, plain SGD": partial(vowpal_wabbit, "--sgd"),
-        RIVER: river,
-        "auto, zstd": partial(daemon, producer=("compression.type=zstd",)),
-        "auto, batches of ten": partial(daemon, None, count // 4, ("batch.num.messages=10",)),
-        "auto, Avro": lambda: run_daemon(
-            kafka, avro_topic(kafka, kind, count // 10), count // 10, avro
-        ),
-    }
+        return [Row(f"{VW} from kcat", run), Row(f"{VW} from kcat, SGD", partial(run, "--sgd"))]
 
+    def _with_earlier(self, name, run, known):
+        """`run` takes a command. `known` is what the first release gave on the docs' machine."""
+        ours = Row(name, partial(run, command=COMMAND), Target(5, EARLIER, known=known))
+        earlier = Row(EARLIER, partial(run, command=(self._earlier,)))
+        return [ours, earlier] if self._earlier else [ours]
 
-def report(kind, runs):
-    def per_cpu(name):
-        return statistics.median(run.records / run.cpu_seconds for run in runs[name])
+    def _plain(self, kind, count, json_target, avro_target):
+        kafka, values, short = self._kafka, partial(payloads.plain, kind), count // 4
+        topic = partial(preloaded, kafka, kind, count)
 
-    best_vw = max((per_cpu(name) for name in runs if name.startswith(VW)), default=float("nan"))
-    river = per_cpu(RIVER) if RIVER in runs else float("nan")
-    rows = [
-        (
-            name,
-            spread(run.records / run.seconds / 1000 for run in each),
-            spread(run.records / run.cpu_seconds / 1000 for run in each),
-            f"{per_cpu(name) / best_vw:.2f}",
-            f"{per_cpu(name) / river:.1f}",
-            f"{statistics.median(run.megabytes for run in each):.0f}",
-            f"{statistics.median(run.start_seconds for run in each):.1f}",
+        def daemon(settings=None, size=count, producer=()):
+            return run_daemon(kafka, preloaded(kafka, kind, size, 1, producer), size, settings)
+
+        def river(size=count // RIVER_SHARE):
+            return run_peers(size, [*PEERS, "river", kafka.address, topic(), str(size)])
+
+        def binary(form, suffix, schema, encoded):
+            (file := self._folder / f"{kind}.{suffix}").write_text(schema)
+            settings = {"records.format": form, "records.schema_file": str(file)}
+            return partial(self._daemon, f"{kind}-{form}", encoded, short, settings)
+
+        avro_schema = json.dumps(payloads.nullable_avro_schema(kind))
+        avro = binary("avro", "avsc", avro_schema, partial(payloads.as_avro, kind))
+        messages = partial(payloads.as_protobuf, kind, self._folder)
+        protobuf = binary("protobuf", "proto", payloads.proto_schema(kind), messages)
+        timed = partial(self._daemon, kind, values, short)
+        rows = [
+            # First, which also brings the topic into the page cache for the others.
+            Row("kcat to nowhere", lambda: run_peers(count, None, self._kcat(topic(), count))),
+            Row("stream-logit, floor 0.01", partial(daemon, {"model.alpha_floor": 0.01})),
+            Row("stream-logit, auto", daemon, Target(json_target, VW)),
+            *self._vowpal_wabbit(topic, count),
+            Row(RIVER, river),
+            Row("auto, zstd", partial(daemon, None, short, ("compression.type=zstd",))),
+            Row(
+                "auto, batches of ten",
+                partial(daemon, None, short // 2, ("batch.num.messages=10",)),
+            ),
+            Row("auto, Avro with nullable unions", avro, Target(avro_target, VW)),
+            Row("auto, Protobuf", protobuf, Target(1, VW)),
+            Row(ONE_PARTITION, timed),
+            Row("auto, 12 partitions", partial(timed, partitions=12), Target(None, ONE_PARTITION)),
+        ]
+        return Table(kind, values, rows)
+
+    def _hard(self, count):
+        """Clicks that are harder to read. Plain ones are compared at the same length."""
+
+        def peer(name, values, size=count // 2):
+            return self._vowpal_wabbit(partial(produced, self._kafka, name, values, size), size)
+
+        def table(name, values, target, settings=None):
+            ours = Row("auto", partial(self._daemon, name, values, count, settings), target)
+            topic = partial(produced, self._kafka, name, values, count)
+            return Table(name, values, [ours, *self._vowpal_wabbit(topic, count // 2)])
+
+        def flood(name, values, known, **options):
+            run = partial(self._daemon, name, values, count // 4, **options)
+            rows = [*self._with_earlier("auto", run, known), *peer(name, values, count // 4)]
+            return Table(name, values, rows)
+
+        per_byte = Target(0.7, ONE_PARTITION, "click", per_byte=True)
+        nested = table(
+            "nested", payloads.in_debezium_envelopes, per_byte, {"records.root": "after"}
         )
-        for name, each in runs.items()
-    ]
-    header = [kind, "k/s", "k/CPU-s", "× best VW", "× River", "peak MB", "start-up s"]
-    print(harness.table(header, rows), flush=True)
+        return [
+            table("escapes", payloads.escaped, Target(0.8, ONE_PARTITION, "click")),
+            table("text", payloads.with_text, Target(1.5, VW), {"records.text": "_text"}),
+            nested._replace(rows=[nested.rows[0], *peer("unnested", payloads.unnested)]),
+            flood("rejected", payloads.unlabelled, 11_400, outcome="rejected"),
+            flood("new-names", payloads.with_new_names, 18_800),
+        ]
+
+    def _files(self, count):
+        """Dense rows. kcat, which `feed` is compared with, gets them as JSON Lines."""
+        kafka, model = self._kafka, self._folder / "model.json"
+
+        def timed(suffix, words):
+            files = (self._dense_file(size, suffix) for size in (count + 10, 10))
+            return run_command(count, *([*words, file] for file in files))
+
+        def predict(command):
+            learner = OnlineLogit({"records.label": "_label"})
+            learner.learn(payloads.payloads("dense")[:2000])
+            learner.model().save(model)
+            return timed("csv", [*command, "predict", "--model", model])
+
+        def sending(suffix, words):
+            topic = kafka.create()
+            try:
+                return timed(suffix, [*words, topic, *(["-l"] if suffix == "jsonl" else [])])
+            finally:
+                kafka.delete(topic)
+
+        def feed(command):
+            flags = ["--set", "records.label=_label", "--bootstrap-servers", kafka.address]
+            return sending("csv", [*command, "feed", *flags, "--topic"])
+
+        scoring = Row(VW, partial(timed, "csv", [*PEERS, "vowpal_wabbit_scoring"]))
+        kcat = Row("kcat", partial(sending, "jsonl", ["kcat", "-P", "-b", kafka.address, "-t"]))
+        values = partial(payloads.plain, "dense")
+        return [
+            Table("predict", values, [*self._with_earlier("a CSV file", predict, 21_000), scoring]),
+            Table("feed", values, [*self._with_earlier("a CSV file", feed, 13_000), kcat]),
+        ]
+
+    def _dense_file(self, count, suffix):
+        if not (file := self._folder / f"{count}.{suffix}").exists():
+            records = list(islice(cycle(payloads.payloads("dense")), count))
+            if suffix == "csv":
+                write_csv(file, records)
+            else:
+                file.write_bytes(b"".join(payloads.compact(record) + b"\n" for record in records))
+        return file
+
+
+class Results:
+    def __init__(self, tables):
+        self.runs = {table.name: defaultdict(list) for table in tables}
+        self._tables = {table.name: table for table in tables}
+
+    def _bytes(self, table):
+        return statistics.mean(map(len, islice(self._tables[table].values(), 1000)))
+
+    def _best(self, table, start):
+        """Records for each CPU-second."""
+        found = [each for name, each in self.runs[table].items() if name.startswith(start)]
+        return max(map(_per_cpu, found), default=None)
+
+    def _against(self, table, rate, target):
+        other = target.table or table
+        theirs, of = self._best(other, target.of), f"{target.table or ''} {target.of}".strip()
+        if theirs is None and target.known:
+            theirs, of = target.known, f"{target.known:,}/CPU-s"
+        if theirs and target.per_byte:
+            theirs, of = theirs * self._bytes(other) / self._bytes(table), f"{of}, per byte"
+        goal = f" (target {target.times})" if target.times else ""
+        return f"{_ratio(rate, theirs)} × {of}{goal}"
+
+    def report(self, table):
+        name, rows = table.name, []
+        for row in table.rows:
+            if runs := self.runs[name].get(row.name):
+                rate = _per_cpu(runs)
+                rows.append(
+                    (
+                        row.name,
+                        spread(run.records / run.seconds / 1000 for run in runs),
+                        spread(run.records / run.cpu_seconds / 1000 for run in runs),
+                        _ratio(rate, self._best(name, VW)),
+                        _ratio(rate, self._best(name, RIVER), ".1f"),
+                        f"{statistics.median(run.megabytes for run in runs):.0f}",
+                        f"{statistics.median(run.start_seconds for run in runs):.1f}",
+                        self._against(name, rate, row.target) if row.target else "",
+                    )
+                )
+        if rows:
+            header = [f"{name}, {self._bytes(name):.0f} B", "k/s", "k/CPU-s", "× best VW"]
+            header += ["× River", "peak MB", "start-up s", "compared"]
+            print(harness.table(header, rows), flush=True)
+
+
+def _per_cpu(runs):
+    return statistics.median(run.records / run.cpu_seconds for run in runs)
+
+
+def _ratio(ours, theirs, layout=".2f"):
+    return format(ours / theirs, layout) if theirs else "–"
 
 
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--dense", type=int, default=10_000_000, help="records; 0 leaves it out")
-    parser.add_argument("--click", type=int, default=4_000_000)
-    parser.add_argument("--only", nargs="+", default=[""], help="contenders, by part of the name")
+    parser.add_argument("--click", type=int, default=4_000_000, help="other rows take a share")
+    parser.add_argument("--only", nargs="+", default=[""], help="by part of 'table: row'")
+    parser.add_argument("--earlier", metavar="COMMAND", help="an earlier release's stream-logit")
     arguments = parser.parse_args()
     with harness.kafka_for(arguments) as kafka, tempfile.TemporaryDirectory() as folder:
-        for kind in ("dense", "click"):
-            if count := getattr(arguments, kind):
-                runs, field = defaultdict(list), contenders(kafka, kind, count, Path(folder))
-                for _ in range(arguments.repeats):
-                    for name, run in field.items():
-                        if any(part in name for part in arguments.only):
-                            runs[name].append(run())
-                            print(f"{kind}, {name}: {runs[name][-1]}", file=sys.stderr)
-                size = statistics.mean(len(compact(record)) for record in payloads(kind)[:1000])
-                report(f"{kind}, {size:.0f} B", runs)
+        bench = Bench(kafka, Path(folder), arguments.earlier)
+        tables = bench.tables(arguments.dense, arguments.click)
+        results = Results(tables)
+        for table in tables:
+            named = {f"{table.name}: {row.name}": row for row in table.rows}
+            chosen = {n: row for n, row in named.items() if any(p in n for p in arguments.only)}
+            for name, row in [*chosen.items()] * arguments.repeats:
+                results.runs[table.name][row.name].append(run := row.run())
+                print(f"{name}: {run}", file=sys.stderr)
+            results.report(table)
 
 
 if __name__ == "__main__":
