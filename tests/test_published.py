@@ -73,7 +73,7 @@ def test_parts_fit_their_limit_and_only_all_of_one_version_make_a_model():
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('{"format": 2}', "format 2.*Upgrade"),
+        ('{"format": 3}', "format 3.*Upgrade"),
         ('{"format": 1, "intercept": 0, "parts": 3}', "one of a model's 3 parts"),
         ('{"format": 1, "intercept": NaN}', "not a stream-logit model"),
         ('{"intercept": 1, "weights": {}}', "--model-out"),

@@ -5,35 +5,27 @@ This is the definition. The compiled scanner is only a faster way to the same re
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.json_codec import MAX_DEPTH, plain, too_deep
+from stream_logit.model.json_codec import MAX_DEPTH, decode_inner, plain, too_deep
+from stream_logit.model.labels import LabelRules
+from stream_logit.model.paths import DELETED, PathRules
+from stream_logit.model.paths import MAX_NAME_BYTES as MAX_NAME_BYTES
+from stream_logit.model.paths import Role as Role
+from stream_logit.model.paths import glob_regex as glob_regex
+from stream_logit.model.spellings import MISSING as MISSING
+from stream_logit.model.spellings import NUMBER as NUMBER
+from stream_logit.model.spellings import PADDED_NUMBER, MissingValues
+from stream_logit.model.vectors import vector_entries
 from stream_logit.settings.records import FieldSettings
 
 MAX_FEATURES = 10_000
-MAX_NAME_BYTES = 256
 MAX_WEIGHT = 1e6
-MISSING = frozenset(("", "NA", "N/A", "null", "NaN", "?"))
-NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_PADDED_NUMBER = re.compile(r"\s*[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?\s*", re.ASCII)
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0")
-_WORD = re.compile(r"\w+")
-_TRUTHS = {"1": 1, "true": 1, "yes": 1, "0": 0, "-1": 0, "false": 0, "no": 0}
-
-
-class Role(Enum):
-    AUTO = "auto"
-    IGNORE = "ignore"
-    TEXT = "text"
-    CATEGORICAL = "categorical"
-    NUMERIC = "numeric"
-    LABEL = "label"
-    WEIGHT = "weight"
+WORD = re.compile(r"\w+")
 
 
 class Feature(NamedTuple):
@@ -72,77 +64,74 @@ class Found:
 
 
 def is_missing(value: object) -> bool:
+    """By the default of `records.missing`. `RecordRules.is_missing` goes by the setting."""
     return value is None or value != value or (isinstance(value, str) and value in MISSING)
 
 
-class RecordRules:
+class RecordRules(PathRules):
     """The `records` settings, applied."""
 
     def __init__(self, settings: FieldSettings) -> None:
-        self.settings = settings
-        self.root = settings.root.split(".") if settings.root else []
-        listed = [
-            (pattern, role)
-            for role in (Role.IGNORE, Role.TEXT, Role.CATEGORICAL, Role.NUMERIC)
-            for pattern in getattr(settings, role.value)
-        ]
-        self._exact = dict(listed)
-        self._globs = [(glob_regex(pattern), role) for pattern, role in listed if "*" in pattern]
-        self._positive = self._label_key(settings.positive)
-        self._negative = self._label_key(settings.negative)
-        self._cached_role: Callable[[str], Role] = lru_cache(maxsize=16_384)(self._role)
+        super().__init__(settings)
+        self.missing = MissingValues(settings.missing)
+        self.labels = LabelRules(settings, self.missing)
 
-    def role(self, path: str) -> Role:
-        return self._cached_role(path) if len(path) <= MAX_NAME_BYTES else self._role(path)
-
-    def _role(self, path: str) -> Role:
-        if path == self.settings.label:
-            return Role.LABEL
-        if path == self.settings.weight:
-            return Role.WEIGHT
-        role, prefix = Role.AUTO, ""
-        # A field takes its parent's role unless it has one of its own.
-        for part in path[:MAX_NAME_BYTES].split("."):
-            prefix += part
-            globbed = (role for glob, role in self._globs if glob.fullmatch(prefix))
-            role = self._exact.get(prefix) or next(globbed, role)
-            if role is Role.IGNORE:
-                break
-            prefix += "."
-        return role
-
-    def holds_label_or_weight(self, path: str) -> bool:
-        inside = path + "."
-        return any(
-            (p or "").startswith(inside) for p in (self.settings.label, self.settings.weight)
-        )
+    def is_missing(self, value: object) -> bool:
+        return value in self.missing
 
     def unwrap(self, document: object) -> Mapping[str, Any] | None:
-        """The record inside its envelope; None for an envelope that holds null (a delete)."""
-        record = document
-        for key in self.root:
-            if not isinstance(record, Mapping) or key not in record:
-                raise RecordError(
-                    "missing_root",
-                    f"the message has no {quoted(self.settings.root)}; check records.root",
-                )
-            record = record[key]
+        """The record inside its envelope; None for a delete."""
+        record = self._follow_root(self._opened(".", document))
+        if record is not None and DELETED in record and self.is_delete(record[DELETED]):
+            return None
+        return record
+
+    def is_delete(self, mark: object) -> bool:
+        """Whether this value of `__deleted` makes its record a delete."""
+        return self.skips_deletes and str(mark).strip().lower() in ("true", "1")
+
+    def to_score(self, document: object) -> Mapping[str, Any]:
+        """A record to be scored may come in its envelope or bare."""
+        document = self._opened(".", document)
+        if not isinstance(document, Mapping):
+            raise _not_an_object(document)
+        if not self.root or self._step(document, 0) is None:
+            return document
+        record = self._follow_root(document)
+        if record is None:
+            raise RecordError("missing_root", f"{quoted(self.settings.root)} is null")
+        return record
+
+    def _follow_root(self, record: Any) -> Mapping[str, Any] | None:
+        done = 0
+        while done < len(self.root):
+            reached = self._step(record, done) if isinstance(record, Mapping) else None
+            if reached is None:
+                raise self.missing_root()
+            record = record[".".join(self.root[done:reached])]
+            record, done = self._opened(".".join(self.root[:reached]), record), reached
             if record is None:
                 return None
         if not isinstance(record, Mapping):
             raise _not_an_object(record)
         return record
 
-    def to_score(self, document: object) -> Mapping[str, Any]:
-        """A record to be scored may come in its envelope or bare."""
-        if not isinstance(document, Mapping):
-            raise _not_an_object(document)
-        if not self.root or self.root[0] not in document:
-            return document
-        record = self.unwrap(document)
-        if record is None:
-            raise RecordError("missing_root", f"{quoted(self.settings.root)} is null")
-        return record
+    def _step(self, envelope: Mapping[str, Any], done: int) -> int | None:
+        """How far along the root the envelope's key leads. A key may itself hold dots."""
+        for reached in range(done + 1, len(self.root) + 1):
+            if ".".join(self.root[done:reached]) in envelope:
+                return reached
+        return None
+
+    def _opened(self, place: str, value: object) -> object:
+        if isinstance(value, str) and self.is_encoded_envelope(place):
+            return decode_inner(place, value)
+        return value
+
+    def missing_root(self) -> RecordError:
+        return RecordError(
+            "missing_root", f"the message has no {quoted(self.settings.root)}; check records.root"
+        )
 
     def read(self, record: Mapping[str, Any]) -> Found:
         found = Found()
@@ -152,16 +141,22 @@ class RecordRules:
 
     def _add(self, found: Found, path: str, value: Any, depth: int) -> None:
         role = self.role(path)
+        if role is Role.IGNORE and not self.holds_wanted(path):
+            return
+        value = plain(value)
+        if self.settings.encoded and isinstance(value, str) and self.is_encoded(path):
+            value = None if value in self.missing else decode_inner(path, value)
         if role is Role.LABEL:
-            found.label = plain(value)
+            found.label = value
         elif role is Role.WEIGHT:
-            found.weight = plain(value)
-        elif role is not Role.IGNORE or self.holds_label_or_weight(path):
-            value = plain(value)
+            found.weight = value
+        else:
+            if self.settings.vectors and self.is_vector(path) and value not in self.missing:
+                value = vector_entries(path, value)
             if isinstance(value, dict | list):
                 self._add_children(found, path, role, value, depth + 1)
             elif role is not Role.IGNORE:
-                _add_value(found, path, role, value)
+                self.add_value(found, path, role, value)
 
     def _add_children(self, found: Found, path: str, role: Role, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
@@ -178,41 +173,35 @@ class RecordRules:
             if isinstance(item, dict | list):
                 self._add(found, f"{path}.{position}", item, depth)
             elif role in (Role.CATEGORICAL, Role.TEXT):
-                _add_value(found, path, role, item)
+                self.add_value(found, path, role, item)
             elif role is Role.AUTO and isinstance(item, str | bool):
-                _add_value(found, path, Role.CATEGORICAL, item)
+                self.add_value(found, path, Role.CATEGORICAL, item)
             else:
                 self._add(found, f"{path}.{position}", item, depth)
 
+    def add_value(self, found: Found, path: str, role: Role, value: str | float | None) -> None:
+        if value is None or value in self.missing:
+            return
+        features = found.features
+        if role is Role.TEXT:
+            for word in WORD.findall(_token(path, value).lower()):
+                features[Feature("text", path, word)] = math.nan
+                if len(features) > MAX_FEATURES:
+                    break
+        elif role is Role.NUMERIC or (role is Role.AUTO and _is_number(value)):
+            if (number := _number(path, value)) not in self.missing.numbers:
+                features[Feature("numeric", path)] = number
+        else:
+            features[Feature("categorical", path, _token(path, value))] = math.nan
+        if len(features) > MAX_FEATURES:
+            raise _too_many_features()
+
     def label(self, value: object, record: Mapping[str, Any]) -> int:
         """1 or 0."""
-        name = self.settings.label
-        key = self._label_key(value)
-        if key is None or (is_missing(value) and key not in (self._positive, self._negative)):
+        meaning = self.labels.meaning(value)
+        if meaning is None:
             raise RecordError("missing_label", self._explain_missing_label(record))
-        if not isinstance(value, dict | list) and value not in (math.inf, -math.inf):
-            if self._positive is None:
-                if key in _TRUTHS:
-                    return _TRUTHS[key]
-            elif _same_label(key, self._positive):
-                return 1
-            elif self._negative is None or _same_label(key, self._negative):
-                return 0
-        wanted = (
-            "neither records.positive nor records.negative"
-            if self._positive
-            else "not 1/0, 1/-1, true/false or yes/no; for named labels set records.positive"
-        )
-        raise RecordError("bad_label", f"the label {quoted(name)} is {quoted(value)}: {wanted}")
-
-    @staticmethod
-    def _label_key(value: object) -> str | None:
-        if value is None:
-            return None
-        text = str(value).strip().lower()
-        if len(text) < 16 and NUMBER.fullmatch(text) and float(text).is_integer():
-            return str(int(float(text)))
-        return text or None
+        return meaning
 
     def _explain_missing_label(self, record: Mapping[str, Any]) -> str:
         name = self.settings.label
@@ -227,22 +216,18 @@ class RecordRules:
         return f"{message}; records.label names the field to predict"
 
     def weight(self, value: object) -> float:
-        if value is None or (isinstance(value, str) and value in MISSING and value != "NaN"):
-            return 1.0
-        if isinstance(value, str) and _PADDED_NUMBER.fullmatch(value):
+        if isinstance(value, str) and PADDED_NUMBER.fullmatch(value):
             value = float(value)
         if isinstance(value, int | float) and not isinstance(value, bool):  # noqa: SIM102
             if 0 <= value <= MAX_WEIGHT:
                 return value + 0.0
+        if value in self.missing and value == value != "NaN":
+            return 1.0
         raise RecordError(
             "bad_weight",
             f"the weight {quoted(self.settings.weight)} is {quoted(value)}, "
             f"but must be a number from 0 to {MAX_WEIGHT:,.0f}",
         )
-
-
-def glob_regex(pattern: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
 
 
 def find_envelope(record: Mapping[str, Any], label: str) -> str | None:
@@ -256,34 +241,12 @@ def find_envelope(record: Mapping[str, Any], label: str) -> str | None:
     return None
 
 
-def _same_label(key: str, wanted: str) -> bool:
-    synonyms = ({"1", "true", "yes"}, {"0", "false", "no"})
-    return key == wanted or any({key, wanted} <= group for group in synonyms)
-
-
-def _add_value(found: Found, path: str, role: Role, value: str | float | None) -> None:
-    if value is None or is_missing(value):
-        return
-    features = found.features
-    if role is Role.TEXT:
-        for word in _WORD.findall(_token(path, value).lower()):
-            features[Feature("text", path, word)] = math.nan
-            if len(features) > MAX_FEATURES:
-                break
-    elif role is Role.NUMERIC or (role is Role.AUTO and _is_number(value)):
-        features[Feature("numeric", path)] = _number(path, value)
-    else:
-        features[Feature("categorical", path, _token(path, value))] = math.nan
-    if len(features) > MAX_FEATURES:
-        raise _too_many_features()
-
-
 def _is_number(value: str | float) -> bool:
     return bool(NUMBER.fullmatch(value)) if isinstance(value, str) else not isinstance(value, bool)
 
 
 def _number(path: str, value: str | float) -> float:
-    if isinstance(value, str) and not _PADDED_NUMBER.fullmatch(value):
+    if isinstance(value, str) and not PADDED_NUMBER.fullmatch(value):
         raise RecordError(
             "bad_number", f"{quoted(path)} is in records.numeric, but holds {quoted(value)}"
         )

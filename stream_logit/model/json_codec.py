@@ -1,16 +1,19 @@
 """JSON in and out. Every other format becomes JSON first, so all are read by the same rules."""
 
+import base64
 import codecs
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import pydantic_core
 
-from stream_logit.base.errors import RecordError
+from stream_logit.base.errors import RecordError, quoted
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_DEPTH = 32
 REGISTRY_PREFIX_BYTES = 5
+_CONTROL = re.compile(rb"[\0-\x08]")
 _PLAIN_TYPES = frozenset((str, int, float, bool, type(None), dict, list))
 
 
@@ -34,13 +37,32 @@ def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
     except ValueError as error:
         if "recursion limit" in str(error):
             raise too_deep() from None
-        binary = prefixed or any(byte < 9 for byte in body[:64])
+        binary = prefixed or _CONTROL.search(body, 0, 64)
         hint = "; if it is Avro or Protobuf, set records.format" if binary else ""
         problem = f"not valid UTF-8 JSON ({error}){hint}" if payload else "empty"
         raise RecordError("undecodable", f"the message is {problem}") from None
     if body.count(b"{") + body.count(b"[") > MAX_DEPTH and _depth(document) > MAX_DEPTH:
         raise too_deep()
     return document
+
+
+def decode_inner(path: str, text: str) -> Any:
+    """JSON that is held in a string, as it is or in either alphabet of base64."""
+    payload = text.encode(errors="replace")
+    try:
+        return decode_json(payload)
+    except RecordError as error:
+        if error.reason != "undecodable":
+            raise
+    try:
+        letters = b"".join(payload.split()).rstrip(b"=")
+        return decode_json(base64.b64decode(letters + b"=" * (-len(letters) % 4), b"-_", True))
+    except (ValueError, RecordError):
+        raise RecordError(
+            "undecodable",
+            f"{quoted(path)} is in records.encoded, but holds {quoted(text)}, "
+            "which is neither JSON nor JSON in base64",
+        ) from None
 
 
 def encode_json(value: object) -> bytes:

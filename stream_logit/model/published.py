@@ -5,19 +5,24 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from typing_extensions import TypedDict
 
 from stream_logit.base.atomic_file import write_atomically
 from stream_logit.base.errors import StreamLogitError, quoted
+from stream_logit.model.doubts import Doubt, Doubts
 from stream_logit.model.features import Feature, RecordRules
 from stream_logit.model.json_codec import encode_json
+from stream_logit.model.needs import KNOWN_NEEDS, needs_of
+from stream_logit.model.paths import DELETED
 from stream_logit.settings.records import FieldSettings
 
 MODEL_FORMAT = 1
+FORMAT_WITH_NEEDS = 2
 _RAW_LIMIT = 1e100
 
 
@@ -39,6 +44,7 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: int = MODEL_FORMAT
+    needs: list[str] = Field(default=[], exclude_if=lambda needs: not needs)
     name: str = "model"
     version: int = 1
     records: int = 0
@@ -53,6 +59,20 @@ class Model(BaseModel):
     numeric: dict[str, NumericWeight] = {}
     categorical: dict[str, dict[str, float]] = {}
     text: dict[str, dict[str, float]] = {}
+
+    @model_validator(mode="after")
+    def _with_needs(self) -> Self:
+        """Format 2 is for a model that a scorer of format 1 would misread, and for no other."""
+        paths = chain(self.numeric, self.categorical, self.text)
+        if needs := sorted({*self.needs, *needs_of(self._field_settings(), paths)}):
+            vars(self).update(format=FORMAT_WITH_NEEDS, needs=needs)
+        return self
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        for derived in ("rules", "_doubts"):
+            vars(copy).pop(derived, None)
+        return copy._with_needs()  # type: ignore[operator,no-any-return]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -71,11 +91,16 @@ class Model(BaseModel):
     @classmethod
     def from_json(cls, data: bytes | str, source: str = "The text") -> "Model":
         try:
-            stated = _Format.model_validate_json(data).format
-            if stated != MODEL_FORMAT:
+            stated = _Format.model_validate_json(data)
+            if stated.format not in (MODEL_FORMAT, FORMAT_WITH_NEEDS):
                 raise StreamLogitError(
-                    f"{source} holds model format {stated}, and this release reads format "
-                    f"{MODEL_FORMAT}. Upgrade stream-logit."
+                    f"{source} holds model format {stated.format}, and this release reads formats "
+                    f"{MODEL_FORMAT} and {FORMAT_WITH_NEEDS}. Upgrade stream-logit."
+                )
+            if unknown := [need for need in stated.needs if need not in KNOWN_NEEDS]:
+                raise StreamLogitError(
+                    f"{source} holds a model that needs {quoted(unknown[0])}, which this release "
+                    "lacks. Upgrade stream-logit."
                 )
             return cls.model_validate_json(data)
         except ValidationError as error:
@@ -130,10 +155,16 @@ class Model(BaseModel):
 
     @cached_property
     def rules(self) -> RecordRules:
+        settings = self._field_settings()
+        if DELETED in self.categorical:  # a model that has weights for the mark goes on using them
+            settings = settings.model_copy(update={"categorical": (*settings.categorical, DELETED)})
+        return RecordRules(settings)
+
+    def _field_settings(self) -> FieldSettings:
         given = self.settings.get("records", {})
         try:
             known = {key: given[key] for key in FieldSettings.model_fields if key in given}
-            return RecordRules(FieldSettings(**known))
+            return FieldSettings(**known)
         except (TypeError, ValidationError):
             raise StreamLogitError("The model's settings.records are damaged.") from None
 
@@ -158,6 +189,15 @@ class Model(BaseModel):
     def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
         return list(map(self.probability, [records] if isinstance(records, Mapping) else records))
 
+    def doubts(self, record: Mapping[str, Any]) -> list[Doubt]:
+        """The fields that are scored, but probably not as meant. Raises as `probability` does."""
+        return self._doubts.about(self.rules.read(self.rules.to_score(record)).features)
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        spreads = {path: (term["center"], term["scale"]) for path, term in self.numeric.items()}
+        return Doubts(spreads, self.categorical, self.text)
+
 
 GivenModel = Model | str | os.PathLike[str] | None
 
@@ -168,3 +208,4 @@ def as_model(given: Model | str | os.PathLike[str]) -> Model:
 
 class _Format(BaseModel):
     format: int
+    needs: list[str] = []

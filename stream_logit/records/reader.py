@@ -10,11 +10,11 @@ from stream_logit.model.json_codec import check_size, decode_json, encode_json
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
+from stream_logit.records.noticed import Noticed
 from stream_logit.records.reading import Reading
 from stream_logit.settings.records import RecordSettings
 
 Decoder = Callable[[bytes], object]
-_MAX_OVERLONG_FIELDS = 20
 
 
 def binary_decoder(settings: RecordSettings) -> Decoder | None:
@@ -32,7 +32,8 @@ def binary_decoder(settings: RecordSettings) -> Decoder | None:
 class Reader:
     def __init__(self, settings: RecordSettings) -> None:
         self.rules = RecordRules(settings.fields())
-        self.overlong_fields: set[str] = set()
+        self.noticed = Noticed(self.rules)
+        self.overlong_fields = self.noticed.overlong
         self._decoder = binary_decoder(settings)
         self._scanner = Scanner(self.rules)
 
@@ -68,8 +69,12 @@ class Reader:
             name = feature.encode()
             if len(name) <= MAX_NAME_BYTES:
                 features[name] = value
-            elif feature.kind != "text" and len(self.overlong_fields) < _MAX_OVERLONG_FIELDS:
-                self.overlong_fields.add(feature.path[:MAX_NAME_BYTES])
+            elif feature.kind != "text":
+                self.noticed.overlong_value(feature.path)
+            if name.endswith(b".0") and feature.kind == "numeric":
+                self.noticed.list_of_numbers(feature.path[:-2])
+        if label == 0:
+            self.noticed.negative_label(found.label)
         return Example(label, weight, features)
 
     def to_json(self, payload: bytes) -> bytes:

@@ -17,6 +17,14 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def _as_values(value: object) -> object:
+    """YAML reads `null`, `true` and `-999` as other things than text."""
+    listed = as_list(value)
+    items = listed if isinstance(listed, list | tuple) else [listed]
+    return ["null" if item is None else _as_text(item) for item in items]
+
+
+USUAL_MISSING = ("", "NA", "N/A", "null", "NaN", "?")
 Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Label = Annotated[str, BeforeValidator(_as_text)]
 
@@ -32,6 +40,8 @@ class FieldSettings(Section):
     """The positive label. With it, any other label is negative unless `negative` is given."""
     negative: Label | None = None
     """The negative label. With both, any other label is rejected."""
+    absent_label: Literal["negative", "positive"] | None = None
+    """The class of a record without a label: `negative` or `positive`. Default: it is rejected."""
     weight: str | None = Field(default=None, min_length=1)
     """The field that holds the record's weight."""
     ignore: Patterns = ()
@@ -42,6 +52,14 @@ class FieldSettings(Section):
     """Fields that must be numbers; anything else in them rejects the record."""
     text: Patterns = ()
     """Fields read as their distinct lower-cased words."""
+    sparse: Patterns = ()
+    """Numbers whose absence means 0, not the mean. Takes paths and globs."""
+    vectors: Patterns = ()
+    """Sparse vectors, given as `indices` and `values`. Takes paths and globs."""
+    encoded: Patterns = ()
+    """Paths that hold JSON in a string or in base64, in the record or along `root`."""
+    missing: Annotated[tuple[str, ...], BeforeValidator(_as_values)] = USUAL_MISSING
+    """The values that mean missing, besides null and empty text. Numbers match in any spelling."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -58,6 +76,11 @@ class FieldSettings(Section):
                     raise ValueError(
                         f"{pattern!r} is in both records.{listed[pattern]} and records.{role}"
                     )
+        for pattern in self.vectors:
+            if listed.get(pattern, "numeric") != "numeric":
+                raise ValueError(
+                    f"{pattern!r} is in both records.{listed[pattern]} and records.vectors"
+                )
         return self
 
 

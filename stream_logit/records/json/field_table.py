@@ -7,8 +7,9 @@ import numpy as np
 from stream_logit.base.errors import RecordError
 from stream_logit.compiled.jit import Bytes, Ints, Keys, Slots, Table, inline
 from stream_logit.compiled.words import SLACK, byte_at, copy_bytes, hash_bytes, same_bytes
-from stream_logit.model.features import MAX_NAME_BYTES, RecordRules, Role
+from stream_logit.model.features import MAX_NAME_BYTES, MISSING, RecordRules, Role
 from stream_logit.model.json_codec import decode_json
+from stream_logit.model.paths import DELETED
 
 CAPACITY = 16_384
 _PATH_STRIDE = MAX_NAME_BYTES + SLACK
@@ -165,5 +166,7 @@ class FieldTable:
             return RECORD if depth + 1 == len(rules.root) else ENVELOPE, ""
         path = text if within == RECORD else f"{self._paths[parent]}.{text}"
         action = _ACTIONS[rules.role(path)]
-        unusual = not path or (action == SKIP and rules.holds_label_or_weight(path))
+        unusual = not path or (action == SKIP and rules.holds_wanted(path))
+        unusual |= path == DELETED or rules.is_encoded(path) or rules.is_vector(path)
+        unusual |= rules.missing.texts != MISSING
         return UNUSUAL if unusual else action, path

@@ -1,0 +1,81 @@
+"""Fields of a record that a model scores without error, but probably not as they were meant."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from stream_logit.base.errors import quoted
+from stream_logit.model.features import Feature
+
+FAR = 20  # standard deviations
+_Weights = Mapping[str, Mapping[str, float]]
+
+
+class Doubt(NamedTuple):
+    field: str
+    message: str
+
+
+class Doubts:
+    def __init__(
+        self,
+        spreads: Mapping[str, tuple[float, float]],
+        categorical: _Weights,
+        text: _Weights,
+    ) -> None:
+        """`spreads` has each number's centre and scale."""
+        self._spreads, self._tokens = spreads, {"categorical": categorical, "text": text}
+        self._fields = {*spreads, *categorical, *text}
+        self._spellings: dict[tuple[str, str] | None, dict[str, str]] = {}
+
+    def about(self, features: Mapping[Feature, float]) -> list[Doubt]:
+        """At most one for each field."""
+        found: dict[str, str] = {}
+        present = {feature.path for feature in features}
+        for feature, value in features.items():
+            if feature.path in self._fields:
+                doubt = self._about_value(feature, value)
+            else:
+                meant = self._respelled(None, self._fields, feature.path)
+                doubt = (
+                    f"is not a field of the model, which spells it {_shown(meant, feature.path)}"
+                    if meant and meant not in present
+                    else None
+                )
+            if doubt:
+                found.setdefault(feature.path, doubt)
+        return [Doubt(path, f"{quoted(path)} {doubt}") for path, doubt in found.items()]
+
+    def _about_value(self, feature: Feature, value: float) -> str | None:
+        kind, path, token = feature
+        if kind == "numeric":
+            if path not in self._spreads:
+                return f"holds the number {value:g}, where the model has categories"
+            center, scale = self._spreads[path]
+            # Without standardizing, a model does not record what it has seen.
+            if (center, scale) != (0, 1) and abs(value - center) > FAR * scale:
+                return f"is {value:g}, far outside what was learned ({center:g} ± {scale:g})"
+            return None
+        known = self._tokens[kind].get(path, {})
+        if token in known:
+            return None
+        if path in self._spreads:
+            return f"holds {quoted(token)}, where the model has a number"
+        if meant := self._respelled((kind, path), known, token):
+            return f"holds {_shown(token, meant)}, which the model spells {_shown(meant, token)}"
+        return None
+
+    def _respelled(self, group: tuple[str, str] | None, known: Iterable[str], text: str) -> str:
+        if group not in self._spellings:
+            self._spellings[group] = {_folded(each): each for each in known}
+        return self._spellings[group].get(_folded(text), "")
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def _shown(text: str, other: str) -> str:
+    """With escapes where the two would look the same."""
+    alike = unicodedata.normalize("NFKC", text) == unicodedata.normalize("NFKC", other)
+    return ascii(text[:80]) if alike else quoted(text)

@@ -1,0 +1,107 @@
+"""What the `records` settings say about a field, given its path."""
+
+import re
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import lru_cache
+from itertools import accumulate
+
+from stream_logit.settings.records import FieldSettings
+
+MAX_NAME_BYTES = 256
+DELETED = "__deleted"  # how Debezium marks a delete once its envelope is flattened
+
+
+class Role(Enum):
+    AUTO = "auto"
+    IGNORE = "ignore"
+    TEXT = "text"
+    CATEGORICAL = "categorical"
+    NUMERIC = "numeric"
+    LABEL = "label"
+    WEIGHT = "weight"
+
+
+class PathRules:
+    def __init__(self, settings: FieldSettings) -> None:
+        self.settings = settings
+        self.root = settings.root.split(".") if settings.root else []
+        listed = [
+            (pattern, role)
+            for role in (Role.IGNORE, Role.TEXT, Role.CATEGORICAL, Role.NUMERIC)
+            for pattern in getattr(settings, role.value)
+        ] + [(pattern, Role.NUMERIC) for pattern in settings.vectors]
+        self._exact = {DELETED: Role.IGNORE} | dict(listed)
+        self._globs = [(glob_regex(pattern), role) for pattern, role in listed if "*" in pattern]
+        self._own = {settings.label: Role.LABEL, settings.weight: Role.WEIGHT}
+        wanted = [path for path, role in listed if role is not Role.IGNORE and "*" not in path]
+        wanted += filter(None, self._own)
+        self._holders = {parent for path in wanted for parent in prefixes(path)[:-1]}
+        self._sparse = _any_of([*settings.sparse, *settings.vectors])
+        self._vectors, self._encoded = _any_of(settings.vectors), _any_of(settings.encoded)
+        self._cached_role: Callable[[str], Role] = lru_cache(maxsize=16_384)(self._role)
+        self.skips_deletes = self.role(DELETED) is Role.IGNORE
+
+    def role(self, path: str) -> Role:
+        return self._cached_role(path) if len(path) <= MAX_NAME_BYTES else self._role(path)
+
+    def _role(self, path: str) -> Role:
+        """A field takes its parent's role unless it has one of its own.
+
+        Only an exact path leads out of what is ignored, and the globs that it beat stay beaten.
+        """
+        if path in self._own:
+            return self._own[path]
+        role, globs = Role.AUTO, self._globs
+        for prefix in prefixes(path[:MAX_NAME_BYTES]):
+            if prefix in self._exact:
+                role = self._exact[prefix]
+                globs = [
+                    (g, r) for g, r in globs if r is not Role.IGNORE or not g.fullmatch(prefix)
+                ]
+            elif globs and role is not Role.IGNORE:
+                role = next((globbed for glob, globbed in globs if glob.fullmatch(prefix)), role)
+        return role
+
+    def holds_wanted(self, path: str) -> bool:
+        """Whether the label, the weight or a field that is listed by its exact path lies inside."""
+        return path in self._holders
+
+    def is_rescued(self, path: str) -> bool:
+        """Whether the field is read only because an exact path leads out of what is ignored."""
+        ignoring = [glob for glob, role in self._globs if role is Role.IGNORE]
+        return self.role(path) is not Role.IGNORE and any(
+            self._exact[prefix] is Role.IGNORE
+            if prefix in self._exact
+            else any(glob.fullmatch(prefix) for glob in ignoring)
+            for prefix in prefixes(path)
+        )
+
+    def is_sparse(self, path: str) -> bool:
+        """Whether the number is 0 when absent: it or a parent is in `sparse` or `vectors`."""
+        return any(map(self._sparse.fullmatch, prefixes(path)))
+
+    def is_vector(self, path: str) -> bool:
+        return bool(self._vectors.fullmatch(path)) and self.role(path) is Role.NUMERIC
+
+    def is_encoded(self, path: str) -> bool:
+        """For a field of the record, which the setting may name with or without the root."""
+        matches = self._encoded.fullmatch
+        return bool(matches(path) or (self.root and matches(f"{self.settings.root}.{path}")))
+
+    def is_encoded_envelope(self, place: str) -> bool:
+        """For a place along the root; `.` is the message itself."""
+        return bool(self._encoded.fullmatch(place))
+
+
+def prefixes(path: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c` for the last of them."""
+    return list(accumulate(path.split("."), "{}.{}".format)) if "." in path else [path]
+
+
+def glob_regex(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+
+
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(glob_regex(each).pattern for each in patterns) or "(?!)", re.DOTALL)
