@@ -9,9 +9,17 @@ from typing import Any, Self
 
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol import parser
 from kafka.protocol.frame import KafkaBytes
 from kafka.record.default_records import DefaultRecordBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
+from kafka.structs import TopicPartition
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.kafka.client.packing import Packed
+from stream_logit.kafka.client.unpacking import unpack
 
 _FIRST_BYTES, _WAKE_BYTES = 32 << 10, 1 << 20
 
@@ -37,10 +45,26 @@ class WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
     def __len__(self) -> int:
         return int(self.size_in_bytes)
 
+    def pieces(self) -> Iterator[tuple[memoryview, int]]:
+        """Runs of records as they are on the wire, uncompressed, each with its count."""
+        data = memoryview(self._buffer)[self._pos :]
+        if self.compression_type == self.CODEC_NONE:
+            return iter([(data, self.records_count)])
+        return unpack(self.compression_type, data, self.records_count, self.base_offset)
+
     def records(self) -> memoryview:
-        """The records as they are on the wire, uncompressed."""
-        self._maybe_uncompress()
-        return memoryview(self._buffer)[self._pos :]
+        """All the pieces as one."""
+        whole = bytearray()
+        for piece, count in self.pieces():
+            if count == self.records_count:
+                return piece
+            whole += piece
+            if len(whole) > 64 << 20:
+                raise StreamLogitError(
+                    f"The record batch at offset {self.base_offset} holds over 64 MiB. Lower the "
+                    "producer's batch.size, and delete the records up to the batch's end."
+                )
+        return memoryview(whole)
 
 
 class _AsRecord:
@@ -158,6 +182,54 @@ class Connecting(logging.Handler):
         logging.getLogger("kafka.net.manager").removeHandler(self)
         for network in self._networks if kind else ():
             network.close()
+
+
+def send_packed(producer: Any, topic: str, partition: int, packed: Packed) -> "_Outcome":
+    """As `send`, for a whole batch. The library still numbers, compresses and retries it."""
+    if producer._metadata.partitions_for_topic(topic) is None:
+        producer._wait_on_metadata(topic, producer.config["max_block_ms"])
+    place, queues = TopicPartition(topic, partition), producer._accumulator
+    # With a size of 0 it counts as full: it leaves at once, and nothing is added to it.
+    records = MemoryRecordsBuilder(2, queues.config["compression_attrs"], batch_size=0)
+    builder = records._builder
+    builder._buffer += packed.records
+    builder._first_timestamp, builder._max_timestamp = packed.first_time, packed.last_time
+    builder._num_records = records._next_offset = packed.size
+    builder._last_offset = packed.size - 1
+    batch = ProducerBatch(place, records)
+    batch._record_futures = outcome = _Outcome(batch.produce_future, packed.size)
+    if (manager := producer._transaction_manager) and manager.is_transactional():
+        manager.maybe_add_partition_to_transaction(place)
+    with queues._tp_lock(place):
+        queues._batches[place].append(batch)
+        queues._incomplete.add(batch)
+    producer._sender.wakeup()
+    return outcome
+
+
+class _Outcome:
+    """Stands for the list of a batch's futures, one for each record.
+
+    The library looks into that list only to split a batch that the broker found too large. Until
+    then, the first record's fate is that of all.
+    """
+
+    def __init__(self, result: Any, size: int) -> None:
+        self._result, self._size, self._futures = result, size, dict[int, Any]()
+        self._first = self[0]
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: int) -> Any:
+        if index not in self._futures:
+            self._futures[index] = FutureRecordMetadata(self._result, index, None, None, -1, -1, -1)
+        return self._futures[index]
+
+    def get(self, timeout: float) -> None:
+        self._first.get(timeout)  # any split is over before a part of the batch is sent
+        for future in self._futures.values():
+            future.get(timeout)
 
 
 def force_close(producer: Any) -> None:

@@ -1,0 +1,58 @@
+"""Writes records as Kafka lays them out in a batch, many at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_BATCH_HEADER_BYTES = 61
+_FRAME_BYTES = 21  # at most: a record's length, attributes, time and offset
+
+
+class Packed(NamedTuple):
+    """The records of one batch. Times are in milliseconds."""
+
+    records: bytes
+    size: int
+    first_time: int
+    last_time: int
+
+
+@lru_cache(maxsize=1 << 14)
+def varint(number: int) -> bytes:
+    """Zigzag, as in every length and count of a record."""
+    rest, digits = (number << 1) ^ (number >> 63), bytearray()
+    while rest > 127:
+        digits.append(rest & 127 | 128)
+        rest >>= 7
+    return bytes([*digits, rest])
+
+
+def sized(text: bytes) -> bytes:
+    """A key, a value, or a header's name or value."""
+    return varint(len(text)) + text
+
+
+def bare(values: Iterable[bytes]) -> list[bytes]:
+    """The contents of records that have neither key nor headers."""
+    return [b"\1%b%b\0" % (varint(len(value)), value) for value in values]
+
+
+def pack(contents: Iterable[bytes], times: Iterable[int], max_bytes: int) -> Iterator[Packed]:
+    """A content is a key, a value and headers. Times must not fall.
+
+    Only a batch of one record can be larger than `max_bytes`.
+    """
+    records: list[bytes] = []
+    room = first = last = 0
+    for content, time in zip(contents, times, strict=False):
+        size = len(content)
+        room -= size + _FRAME_BYTES
+        if room < 0:
+            if records:
+                yield Packed(b"".join(records), len(records), first, last)
+            records, first = [], time
+            room = max_bytes - _BATCH_HEADER_BYTES - size - _FRAME_BYTES
+        place, last = varint(time - first) + varint(len(records)), time
+        records.append(b"%b\0%b%b" % (varint(1 + len(place) + size), place, content))
+    if records:
+        yield Packed(b"".join(records), len(records), first, last)
