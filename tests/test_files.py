@@ -1,16 +1,24 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import bz2
 import csv
+import datetime
 import gzip
 import io
 import json
 import re
 import subprocess
+import zipfile
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
 
+from stream_logit.files.columns import Expectation
+from stream_logit.files.rows import read_rows
+from stream_logit.model.features import RecordRules
+from stream_logit.settings.records import FieldSettings
 from tests.support import streams
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of
@@ -32,6 +40,23 @@ def parquet():
     return file.getvalue()
 
 
+def workbook(*sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def archive():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as zipped:
+        zipped.writestr("a.csv", CLEAN)
+    return file.getvalue()
+
+
+CELLS = [[*RECORDS[0]], *([*record.values()] for record in RECORDS)]
 CLEAN = table()
 HEADER, BODY = CLEAN.split("\n", 1)
 COMMAS = table(delimiter=";").replace(".", ",")
@@ -57,6 +82,14 @@ SAME = {
     "lines.jsonl": LINES,
     "windows.jsonl": b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n\r\n"),
     "zipped.jsonl.gz": gzip.compress(LINES),
+    "cr.jsonl": LINES.replace(b"\n", b"\r"),
+    "list.json": json.dumps(RECORDS),
+    "list.txt": "\ufeff\n" + json.dumps(RECORDS, indent=2, ensure_ascii=False),
+    "list.json.gz": gzip.compress(json.dumps(RECORDS).encode()),
+    "indented.json": "\r\n".join(json.dumps(record, indent="\t") for record in RECORDS),
+    "wrapped.json": LINES.replace(b', "', b',\n "').replace(b',"', b',\n "'),
+    "book.xlsx": workbook(CELLS),
+    "notes-first.xlsx": workbook([["Notes", "none"]], [[], ["Customers"], [], *CELLS, []]),
     "table.parquet": parquet(),
     "zipped.parquet.gz": gzip.compress(parquet()),
 }
@@ -75,7 +108,19 @@ REFUSED = {
     "empty.csv": ("", "no rows"),
     "header-only.csv": (HEADER, "no rows"),
     "huge-line.csv": (CLEAN + "x" * 2_000_000, "1 MiB"),
-    "list.json": (json.dumps(RECORDS), "JSON Lines"),
+    "cut-list.json": (json.dumps(RECORDS)[:-9], "record 300.*valid UTF-8 JSON"),
+    "list-then-lines.json": (b"[]\n" + LINES, "trailing garbage"),
+    "list-of-lists.json": (json.dumps(CELLS), "record 1: it is not an object"),
+    "empty-list.json": ("[]", "no rows"),
+    "deep-list.json": ('[{"a":' + "[" * 2000 + "]" * 2000 + "}]", "nested over"),
+    "huge-object.json": (json.dumps({"data": ["x" * 1000] * 5000}, indent=1), "1 MiB"),
+    "reordered.csv": (CLEAN + ",".join(reversed(CELLS[0])), "line 302.*another order"),
+    "long-row.xlsx": (workbook([[], *CELLS, [1] * 6]), "line 303.*6 cells"),
+    "empty.xlsx": (workbook([]), "no rows"),
+    "cut.xlsx": (workbook(CELLS[:9])[:-50], "workbook"),
+    "archive.zip": (archive(), "unpack it"),
+    "table.csv.bz2": (bz2.compress(CLEAN.encode()), "bzip2"),
+    "page.xls": ("<html><table><tr><td>label", "HTML"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-50], "cut-off gzip"),
     "cut.parquet": (parquet()[:-50], "Parquet"),
 }
@@ -121,13 +166,90 @@ def test_it_is_refused_with_its_cause_and_leaves_outputs_alone(cli, tmp_path, na
     assert old.read_text() == "old"
 
 
+FOREIGN = {
+    "+1 1:0.7 2:1\n-1 3:-3e-2\n": "LIBSVM",
+    "# made by a tool\n0\n1\tqid:3\t1:.5 # doc\n": "LIBSVM",
+    "1,3 7:1 9:1\r\n2 1:1\r\n": "LIBSVM",
+    "1 0:12:1 1:7:0.5\n": "LIBSVM",
+    "% a comment\n\n@RELATION t\n@attribute age numeric\n@data\n30\n": "ARFF",
+    "1 | price:.23 sqft:.25\n0 | price:.18\n": "Vowpal Wabbit",
+    "-1 2.0 'tag|user age:3 pro |item red\n": "Vowpal Wabbit",
+    "1 |words a b\n": "Vowpal Wabbit",
+    "1 | cheap pills now\n": "Vowpal Wabbit",
+    "|f 1:2 a:1\n": "Vowpal Wabbit",
+    "__label__spam cheap, pills\n": "fastText",
+    "%%MatrixMarket matrix coordinate real general\n": "Matrix Market",
+}
+
+
+@pytest.mark.parametrize("content", FOREIGN)
+def test_another_tools_format_is_refused_by_name(cli, tmp_path, content):
+    for command in ("evaluate", "check"):
+        assert FOREIGN[content] in cli(command, saved(tmp_path, "a.txt", content), expect=1).err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1|12:30|0\n2|13:00|1\n",
+        "1 | New York | 0\n2 | Oslo | 1\n",
+        "1\t12:30\t0\n2\t13:00\t1\n",
+        "1 2 0\n3 4 1\n",
+        "|a|label\n0|5|1\n1|6|0\n",
+        "%,label\n1,0\n2,1\n",
+    ],
+)
+def test_a_table_is_not_taken_for_one(tmp_path, content):
+    assert len(rows_in(saved(tmp_path, "a.txt", content))) == 2
+
+
+def rows_in(file, **settings):
+    expected = Expectation(RecordRules(FieldSettings(**settings)), needs_label=False)
+    return [json.loads(row.json) for row in read_rows(file, expected)]
+
+
+WORDS = [
+    [a, b, c] for a in ("red", "blue") for b in ("small", "large") for c in ("good", "bad")
+] * 5
+
+
+@pytest.mark.parametrize("first", ["red,small,good", "green,small,good", "?,tiny,bad", "red,,odd"])
+def test_a_table_of_words_without_a_header_keeps_every_row(tmp_path, first):
+    found = rows_in(saved(tmp_path, "a.csv", "\n".join([first, *map(",".join, WORDS), first])))
+    assert len(found) == 42 and found[1] == {"x1": "red", "x2": "small", "label": "good"}
+
+
+def test_a_row_that_is_named_as_the_header_is_refused(cli, tmp_path):
+    file = saved(tmp_path, "a.csv", "\n".join(map(",".join, WORDS)))
+    settings = {"records.label": "good", "records.positive": "good"}
+    assert "--no-header" in cli("evaluate", file, settings, expect=1).err
+
+
+@pytest.mark.parametrize(("header", "doubted"), [("a,b,label", False), ("a,b,c", True)])
+def test_a_header_that_nothing_confirms_is_named_in_a_warning(cli, tmp_path, header, doubted):
+    file = saved(tmp_path, "a.csv", "\n".join([header, *map(",".join, WORDS)]))
+    assert ("--no-header" in cli("check", file, expect=None).err) == doubted
+    assert len(rows_in(file)) == 40
+
+
+def test_a_workbooks_cells_keep_their_meaning(tmp_path):
+    cells = [7, 0.25, 1e-7, True, " 007 ", datetime.date(2024, 2, 1), None, 2**53]
+    (row,) = rows_in(saved(tmp_path, "a.xlsx", workbook([[*"abcdefg", "label"], cells])))
+    assert [*row.values()] == [7, 0.25, "1e-07", True, "007", "2024-02-01", None, 2**53]
+
+
+def test_numbers_in_a_json_list_stay_numbers(tmp_path):
+    record = {"id": 2**70, "x": 0.1, "inner": [1e-300, "1.5"]}
+    assert rows_in(saved(tmp_path, "a.json", json.dumps([record]))) == [record]
+
+
 def test_without_a_header_the_last_column_is_the_label(tmp_path, weights_from, expected):
     found = weights_from(saved(tmp_path, "a.csv", BODY))
     assert found["numeric"]["x1"] == expected["numeric"]["age"]
     assert found["categorical"]["x4"] == expected["categorical"]["city"]
 
 
-@pytest.mark.parametrize("name", ["clean.csv", "zipped.jsonl.gz", "table.parquet"])
+@pytest.mark.parametrize("name", ["clean.csv", "zipped.jsonl.gz", "table.parquet", "book.xlsx"])
 def test_standard_input_is_read_like_a_file(cli, tmp_path, name):
     file = saved(tmp_path, name, SAME[name])
     command = [*COMMAND, "evaluate", "-", "--json"]

@@ -1,1 +1,1 @@
-"""Rows from CSV, TSV, JSON Lines and Parquet files."""
+"""Rows from CSV, TSV, JSON, Parquet and spreadsheet files."""

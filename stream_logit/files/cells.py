@@ -3,7 +3,8 @@
 import re
 
 from stream_logit.base.errors import quoted
-from stream_logit.model.features import MISSING, NUMBER, Role
+from stream_logit.files.columns import Expectation
+from stream_logit.model.features import NUMBER, Role
 
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}([.\s]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?")
@@ -20,27 +21,28 @@ def is_number(cell: str) -> bool:
 class Column:
     """Raises ValueError for a number that would otherwise be taken for a category."""
 
-    def __init__(self, name: str, role: Role, decimal_comma: bool) -> None:
-        self.name, self._decimal_comma = name, decimal_comma
-        self._verbatim = role in (Role.CATEGORICAL, Role.TEXT, Role.IGNORE)
-        self._holds_words = False
+    def __init__(self, name: str, expected: Expectation) -> None:
+        self.name, self._decimal_comma = name, expected.decimal_comma
+        self._missing = expected.missing_texts
+        self.verbatim = expected.rules.role(name) in (Role.CATEGORICAL, Role.TEXT, Role.IGNORE)
+        self.holds_words = False
 
     def value(self, cell: str) -> object:
         if not cell:
             return None
-        if not self._verbatim:
+        if not self.verbatim and cell not in self._missing:
             if self._decimal_comma:
                 cell = self._with_decimal_point(cell)
             if plain := _PLAIN.fullmatch(cell):
                 return float(cell) if plain[1] else int(cell)
-            if not (self._holds_words or cell in MISSING or cell.isdigit()):
+            if not (self.holds_words or cell.isdigit()):
                 self._check_not_formatted(cell)
         return _TRUTHS.get(cell.lower(), cell) if len(cell) <= 5 else cell
 
     def _with_decimal_point(self, cell: str) -> str:
         if _DECIMAL_COMMA.fullmatch(cell) and is_number(cell):
             return re.sub(r"[.\s]", "", cell).replace(",", ".")
-        if "." in cell and NUMBER.fullmatch(cell) and not self._holds_words:
+        if "." in cell and NUMBER.fullmatch(cell) and not self.holds_words:
             raise self._unreadable(cell, "a decimal point. Leave out --decimal-comma")
         return cell
 
@@ -48,7 +50,7 @@ class Column:
         if NUMBER.fullmatch(cell):
             return
         if not is_number(cell) or re.fullmatch(r"\d{1,3}(\.\d{1,3}){3}|[-+]\d+", cell):
-            self._holds_words = True
+            self.holds_words = True
         elif "," in cell and _DECIMAL_COMMA.fullmatch(cell):
             fix = "If that is a decimal comma, pass --decimal-comma; else save plain numbers"
             raise self._unreadable(cell, f"a comma in a number. {fix}")

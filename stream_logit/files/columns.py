@@ -1,13 +1,14 @@
 """Matches a table's columns with the names that the settings, or a model, expect."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.base.logs import log
-from stream_logit.model.features import RecordRules
+from stream_logit.model.features import MISSING, RecordRules
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class Expectation:
         settings = self.rules.settings
         listed = [settings.weight, *settings.ignore, *settings.categorical, *settings.numeric]
         return [name for name in (*listed, *settings.text) if name and "*" not in name]
+
+    @cached_property
+    def missing_texts(self) -> frozenset[str]:
+        """A whole number that means missing stays a number, and is known as one when read."""
+        return frozenset(text for text in MISSING if not text.removeprefix("-").isdigit())
+
+    def is_missing(self, cell: str) -> bool:
+        return cell in self.missing_texts
 
     def marks_header(self, cells: Iterable[str]) -> bool:
         names = {name.lower() for name in (self.rules.settings.label, *self.fields)}
@@ -50,10 +59,13 @@ class Expectation:
             log.warning("The settings name %s, but %s has no such column.", listing(absent), source)
         return names
 
-    def enveloped(self, row: dict[str, Any]) -> dict[str, Any]:
+    def envelope_for(self, names: Container[str]) -> list[str]:
         """A table's rows are bare, though the same settings may describe a topic of envelopes."""
         root = self.rules.root
-        for key in reversed(root) if root and root[0] not in row else ():
+        return root if root and root[0] not in names else []
+
+    def enveloped(self, row: dict[str, Any]) -> dict[str, Any]:
+        for key in reversed(self.envelope_for(row)):
             row = {key: row}
         return row
 

@@ -8,9 +8,9 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple, TypeVar, cast
 
 from rich.console import Console
 from rich.progress import Progress
@@ -18,18 +18,39 @@ from rich.progress import Progress
 from stream_logit.base.errors import StreamLogitError, needs_extra
 from stream_logit.files.columns import Expectation
 from stream_logit.files.delimited import read_delimited
-from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, encode_json
+from stream_logit.files.foreign import refuse_foreign
+from stream_logit.files.json_text import is_json, read_json
+from stream_logit.files.table import Table
+from stream_logit.model.json_codec import encode_json
 
 STANDARD_INPUT = Path("-")
-_JSON_LINES = {".jsonl", ".ndjson", ".json"}
+_WORKBOOK_MARKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _CHUNK_ROWS, _CHUNK_BYTES = 2048, 512 << 10
+_LARGE_BYTES = 512 << 10  # about where the time that kernels save is that of loading them
+_Text = TypeVar("_Text", str, bytes)
 
 
 class Row(NamedTuple):
-    """`line` is the row's number in Parquet."""
+    """`line` is the row's number in Parquet, a JSON list or indented JSON."""
 
     line: int
     json: bytes
+
+
+class Chunk(NamedTuple):
+    """Some rows. `of_large_file` once the file is known to repay the loading of kernels."""
+
+    lines: list[int]
+    values: list[bytes]
+    of_large_file: bool
+
+
+class _Opened(NamedTuple):
+    """`size` is 0 for a pipe."""
+
+    rows: Iterable[tuple[int, bytes]]
+    size: int
+    show_progress: Callable[[], None]
 
 
 def name_of(file: Path) -> str:
@@ -37,8 +58,72 @@ def name_of(file: Path) -> str:
 
 
 def read_rows(file: Path, expected: Expectation, *, quiet: bool = False) -> Iterator[Row]:
-    source, empty = name_of(file), True
-    console = Console(stderr=True)
+    """Each row as soon as it has arrived."""
+    count = 0
+    with _open(file, expected, quiet) as opened:
+        for count, row in enumerate(opened.rows, 1):
+            if count % 1024 == 1:
+                opened.show_progress()
+            yield Row(*row)
+    _check_not_empty(count, file)
+
+
+def read_chunks(file: Path, expected: Expectation, *, quiet: bool = False) -> Iterator[Chunk]:
+    """The rows and errors of `read_rows`, several times faster for a large table."""
+    count = 0
+    with _open(file, expected, quiet) as opened:
+        for chunk in _chunks(opened.rows, opened.size):
+            opened.show_progress()
+            count += len(chunk.lines)
+            yield chunk
+    _check_not_empty(count, file)
+
+
+def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    return (list(map(Row, lines, values)) for lines, values, _ in _gathered(rows, 0))
+
+
+def _check_not_empty(count: int, file: Path) -> None:
+    if not count:
+        raise StreamLogitError(f"{name_of(file)} holds no rows.")
+
+
+def _chunks(rows: Iterable[tuple[int, bytes]], size: int) -> Iterator[Chunk]:
+    if not isinstance(rows, Table):
+        yield from map(Chunk._make, _gathered(rows, size))
+        return
+    for lines, texts, large in _gathered(((n, "\0".join(cells)) for n, cells in rows.rows), size):
+        messages = zip(lines, rows.messages(lines, texts, compiled=large), strict=True)
+        for kept, values, _ in _gathered((row for row in messages if row[1]), 0):
+            yield Chunk(kept, values, large)
+
+
+def _gathered(
+    rows: Iterable[tuple[int, _Text]], file_size: int
+) -> Iterator[tuple[list[int], list[_Text], bool]]:
+    """The rows that came before an error are given before it is raised."""
+    lines, texts, size, seen = list[int](), list[_Text](), 0, 0
+    failure: Exception | None = None
+    try:
+        for line, text in rows:
+            lines.append(line)
+            texts.append(text)
+            size += len(text)
+            if size >= _CHUNK_BYTES or len(lines) == _CHUNK_ROWS:
+                seen += size
+                yield lines, texts, max(seen, file_size) >= _LARGE_BYTES
+                lines, texts, size = [], [], 0
+    except Exception as error:
+        failure = error
+    if lines:
+        yield lines, texts, max(seen, file_size) >= _LARGE_BYTES
+    if failure:
+        raise failure
+
+
+@contextmanager
+def _open(file: Path, expected: Expectation, quiet: bool) -> Iterator[_Opened]:
+    source, console = name_of(file), Console(stderr=True)
     hidden = quiet or not console.is_terminal
     try:
         with ExitStack() as stack:
@@ -52,49 +137,39 @@ def read_rows(file: Path, expected: Expectation, *, quiet: bool = False) -> Iter
             def report(share: float) -> None:
                 bar.update(task, total=1, completed=share)
 
+            def report_position() -> None:
+                if size and not raw.closed:
+                    report(raw.tell() / size)
+
+            def seekable() -> IO[bytes]:
+                return stream if stream is raw and size else _spooled(stream, stack)
+
             stream, suffixes = cast(io.BufferedReader, raw), {s.lower() for s in file.suffixes}
             if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw))
-            start = stream.peek(64).removeprefix(codecs.BOM_UTF8).lstrip()
+                stream = io.BufferedReader(gzip.GzipFile(fileobj=raw))
+            start = stream.peek(4096)[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
+            refuse_foreign(start, source)
             if start.startswith(b"PAR1") or ".parquet" in suffixes:
-                seekable = stream if stream is raw and size else _spooled(stream, stack)
-                rows, size = _parquet_rows(seekable, source, expected, report, quiet), 0
-            elif (
-                start.startswith(b"{")
-                or suffixes & _JSON_LINES
-                or start[:1] + start[1:].lstrip()[:1] == b"[{"
-            ):
-                rows = _json_rows(stream, source, start)
+                rows = _parquet_rows(seekable(), source, expected, report, quiet)
+                yield _Opened(rows, size, lambda: None)
+            elif start.startswith(_WORKBOOK_MARKS):
+                with needs_extra("xlsx"):
+                    from stream_logit.files.workbook import read_workbook
+                table = read_workbook(seekable(), source, expected, quiet=quiet)
+                yield _Opened(table, size, lambda: None)
+            elif is_json(start, suffixes):
+                yield _Opened(read_json(stream, source, start), size, report_position)
             else:
                 table = read_delimited(stream, source, expected, quiet=quiet)
-                rows = (Row(line, encode_json(expected.enveloped(row))) for line, row in table)
-            for count, row in enumerate(rows):
-                if size and count % 1024 == 0:
-                    report(raw.tell() / size)
-                empty = False
-                yield row
+                yield _Opened(table, size, report_position)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise StreamLogitError(f"{source} is a damaged or cut-off gzip file ({error}).") from None
     except OSError as error:
         raise StreamLogitError(f"Cannot read {source}: {error.strerror or error}.") from None
-    if empty:
-        raise StreamLogitError(f"{source} holds no rows.")
-
-
-def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    chunk, size = [], 0
-    for row in rows:
-        chunk.append(row)
-        size += len(row.json)
-        if len(chunk) == _CHUNK_ROWS or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """Parquet keeps its table of contents at the end."""
+    """Parquet and workbooks keep their table of contents at the end."""
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     return copy
@@ -106,23 +181,8 @@ def _parquet_rows(
     expected: Expectation,
     report: Callable[[float], None],
     quiet: bool,
-) -> Iterator[Row]:
+) -> Iterator[tuple[int, bytes]]:
     with needs_extra("parquet"):
         from stream_logit.files.parquet import read_parquet
     for number, row in read_parquet(stream, source, expected, report, quiet=quiet):
-        yield Row(number, encode_json(expected.enveloped(row)))
-
-
-def _json_rows(stream: IO[bytes], source: str, start: bytes) -> Iterator[Row]:
-    """An overlong line is cut just past the limit, and so is rejected like any such message."""
-    if start.startswith(b"[") or start.partition(b"\n")[0].strip() == b"{":
-        raise StreamLogitError(
-            f"{source} is a JSON list or indented JSON, but JSON Lines is needed: one object on "
-            "each line. jq -c '.[]' converts a list, and jq -c . indented objects."
-        )
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_MESSAGE_BYTES + 3), b""), 1):
-        rest = line
-        while rest and not rest.endswith(b"\n"):
-            rest = stream.readline(MAX_MESSAGE_BYTES)
-        if value := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield Row(number, value)
+        yield number, encode_json(expected.enveloped(row))

@@ -1,0 +1,75 @@
+"""JSON Lines, a JSON list of records, and indented objects one after another."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import ijson
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.model.json_codec import MAX_DEPTH, MAX_MESSAGE_BYTES
+
+# The first line leaves an object open, and the second does not start another.
+_INDENTED = re.compile(rb"\{(?:[^\r\n]*[,:{\[])?[ \t]*[\r\n]\s*[^\s{]|\{\s*\Z")
+_MAX_INDENTED_BYTES = 4 * MAX_MESSAGE_BYTES
+
+
+def is_json(start: bytes, suffixes: set[str]) -> bool:
+    return bool(re.match(rb"\{|\[\s*[{\]]", start) or suffixes & {".jsonl", ".ndjson", ".json"})
+
+
+def read_json(stream: io.BufferedReader, source: str, start: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each record with its line or, where it can span lines, its number."""
+    if stream.peek(3).startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    if start.startswith(b"[") or _INDENTED.match(start):
+        return _items(stream, source, listed=start.startswith(b"["))
+    return _lines(stream)
+
+
+def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """An overlong line is cut just past the limit, and so is rejected like any such message."""
+    text = io.TextIOWrapper(stream, "latin-1")  # finds every kind of line end, and keeps the bytes
+    for number, line in enumerate(iter(lambda: text.readline(MAX_MESSAGE_BYTES + 4), ""), 1):
+        rest = line
+        while rest and not rest.endswith("\n"):
+            rest = text.readline(MAX_MESSAGE_BYTES)
+        if value := line.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip():
+            yield number, value
+
+
+class _Metered:
+    """The parser builds a record whole, so it is stopped before a huge one takes the memory."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.taken = stream, 0
+
+    def read(self, size: int) -> bytes:
+        if self.taken > _MAX_INDENTED_BYTES:
+            raise ValueError("it is over 1 MiB, the limit for a record")
+        self.taken += size
+        return self._stream.read(size)
+
+
+def _items(stream: IO[bytes], source: str, *, listed: bool) -> Iterator[tuple[int, bytes]]:
+    metered, number = _Metered(stream), 1
+    # Decimals arrive as Decimal. With `use_float` the parser would refuse integers past 64 bits.
+    encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=float)
+    try:
+        for item in ijson.items(metered, "item" if listed else "", multiple_values=not listed):
+            if not isinstance(item, dict | None):
+                raise ValueError("it is not an object")
+            yield number, encoder.encode(item).encode()
+            number, metered.taken = number + 1, 0
+    except (ijson.JSONError, ValueError, ArithmeticError, RecursionError) as error:
+        said = error.args[0] if isinstance(error.args[0], bytes) else str(error).encode()
+        cause = said.partition(b"\n")[0].decode().strip(". ")
+        if isinstance(error, RecursionError):
+            cause = f"it is nested over {MAX_DEPTH} levels deep"
+        raise StreamLogitError(
+            f"{source}, record {number}: {cause}. The file must be valid UTF-8 JSON: a list of "
+            "objects, or objects one after another. jq -c '.data[]' takes a list out of an object."
+        ) from None
