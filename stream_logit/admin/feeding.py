@@ -1,19 +1,22 @@
 """Sends a file's rows, or any values, to the input topic."""
 
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.files.columns import Expectation
-from stream_logit.files.rows import STANDARD_INPUT, Row, name_of, read_rows
+from stream_logit.files.rows import STANDARD_INPUT, name_of, read_chunks, read_rows
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input.sender import Sender
 from stream_logit.model.features import RecordRules
 from stream_logit.settings.schema import Settings
 
-_MAX_ROW_BYTES = 1_000_000
+_MAX_ROW_BYTES, _BATCH_BYTES = 1_000_000, 256 << 10
+_TICK_SECONDS = 0.01
 
 
 def feed(
@@ -31,21 +34,30 @@ def feed(
     rules = RecordRules(settings.records.fields())
     expected = Expectation(rules, False, no_header=no_header, decimal_comma=decimal_comma)
 
-    def values(quiet: bool) -> Iterable[bytes]:
-        return (_sendable(row, file) for row in read_rows(file, expected, quiet=quiet))
+    if file == STANDARD_INPUT or (file.exists() and not file.is_file() and not file.is_dir()):
+        rows = read_rows(file, expected)  # one by one, since a pipe may be slow
+        return send_all(cluster, settings, (_sendable(*row, file) for row in rows), rate)
+    for lines, values, _ in read_chunks(file, expected, quiet=True):
+        if max(map(len, values)) > _MAX_ROW_BYTES:
+            for line, value in zip(lines, values, strict=True):
+                _sendable(line, value, file)
+    with _sending(cluster, settings) as sender:
+        pace = _Pace(rate)
+        for _, values, _ in read_chunks(file, expected):
+            step = math.ceil(min(rate * _TICK_SECONDS, len(values))) if rate else len(values)
+            for first in range(0, len(values), step):
+                pace.wait(len(some := values[first : first + step]))
+                sender.send_many(some)
+    return sender.confirmed
 
-    if file != STANDARD_INPUT and (file.is_file() or file.is_dir() or not file.exists()):
-        sum(1 for _ in values(quiet=True))
-    return send_all(cluster, settings, values(quiet=False), rate)
 
-
-def _sendable(row: Row, file: Path) -> bytes:
-    if len(row.json) > _MAX_ROW_BYTES:
+def _sendable(line: int, value: bytes, file: Path) -> bytes:
+    if len(value) > _MAX_ROW_BYTES:
         raise StreamLogitError(
-            f"{name_of(file)}, line {row.line}: the row is over {_MAX_ROW_BYTES:,} bytes, which "
+            f"{name_of(file)}, line {line}: the row is over {_MAX_ROW_BYTES:,} bytes, which "
             "Kafka would refuse. Shorten it or take it out."
         )
-    return row.json
+    return value
 
 
 def ensure_input_topic(cluster: Cluster, settings: Settings) -> int:
@@ -60,19 +72,38 @@ def ensure_input_topic(cluster: Cluster, settings: Settings) -> int:
 def send_all(
     cluster: Cluster, settings: Settings, values: Iterable[bytes], rate: float | None
 ) -> int:
-    partitions = ensure_input_topic(cluster, settings)
-    with Sender(cluster.clients, settings.input_topic, partitions) as sender:
+    with _sending(cluster, settings) as sender:
+        pace = _Pace(rate)
+        for value in values:
+            pace.wait(1)
+            sender.send(value)
+    return sender.confirmed
+
+
+@contextmanager
+def _sending(cluster: Cluster, settings: Settings) -> Iterator[Sender]:
+    """On leaving, waits until the broker has everything."""
+    topic, partitions = settings.input_topic, ensure_input_topic(cluster, settings)
+    limit = int(cluster.topic_settings(topic).get("max.message.bytes", _BATCH_BYTES))
+    with Sender(cluster.clients, topic, partitions, min(limit, _BATCH_BYTES)) as sender:
         try:
             try:
-                started = time.monotonic()
-                for count, value in enumerate(values):
-                    if rate and (early := started + count / rate - time.monotonic()) > 0.005:
-                        time.sleep(early)
-                    sender.send(value)
+                yield sender
             finally:
                 sender.confirm()
         except StreamLogitError as error:
             raise StreamLogitError(
                 f"{error} The first {sender.confirmed:,} rows were sent."
             ) from None
-        return sender.confirmed
+
+
+class _Pace:
+    def __init__(self, rate: float | None) -> None:
+        self._rate, self._due = rate, time.monotonic()
+
+    def wait(self, count: int) -> None:
+        """Until the next `count` values are due."""
+        if self._rate:
+            if (early := self._due - time.monotonic()) > _TICK_SECONDS / 2:
+                time.sleep(early)
+            self._due += count / self._rate
