@@ -15,6 +15,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from stream_logit import StreamLogitError, evaluate
 from stream_logit.files.columns import Expectation
 from stream_logit.files.rows import read_rows
 from stream_logit.model.features import RecordRules
@@ -230,6 +231,20 @@ def test_a_header_that_nothing_confirms_is_named_in_a_warning(cli, tmp_path, hea
     file = saved(tmp_path, "a.csv", "\n".join([header, *map(",".join, WORDS)]))
     assert ("--no-header" in cli("check", file, expect=None).err) == doubted
     assert len(rows_in(file)) == 40
+
+
+def test_cells_follow_the_setting_for_missing_values(tmp_path):
+    file = saved(tmp_path, "a.csv", "x,land,label\n-,NA,1\n5,DE,0\n12%,DE,0\n")
+    with pytest.raises(StreamLogitError, match=r"line 4.*formatted number"):
+        evaluate(file, {"records.missing": ["-"]})
+    model = evaluate(file, {"records.missing": ["-", "12%"]}).model
+    assert {name: set(known) for name, known in model.categorical.items()} == {"land": {"NA", "DE"}}
+
+
+def test_a_table_needs_no_label_column_if_an_absent_label_has_a_class(cli, tmp_path):
+    file = saved(tmp_path, "a.csv", "x,city\n1,Oslo\n2,Rome\n")
+    result = cli("evaluate", file, {"records.absent_label": "negative"})
+    assert "2 records learned" in result.out and "every row is negative" in result.err
 
 
 def test_a_workbooks_cells_keep_their_meaning(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.base.logs import log
-from stream_logit.model.features import MISSING, RecordRules
+from stream_logit.model.features import RecordRules
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Expectation:
     @cached_property
     def missing_texts(self) -> frozenset[str]:
         """A whole number that means missing stays a number, and is known as one when read."""
-        return frozenset(text for text in MISSING if not text.removeprefix("-").isdigit())
+        texts = self.rules.missing.texts
+        return frozenset(text for text in texts if not text.removeprefix("-").isdigit())
 
     def is_missing(self, cell: str) -> bool:
         return cell in self.missing_texts
@@ -50,10 +51,14 @@ class Expectation:
             if count > 1:
                 raise StreamLogitError(f"{source} has two columns {quoted(name)}. Rename one.")
         if self.needs_label and not has_column(names, label):
-            raise StreamLogitError(
-                f"{source} has no column {quoted(label)}. Its columns are {listing(names)}. Name "
-                "the one to predict with --set records.label=NAME, or pass --no-header."
-            )
+            lacking = f"{source} has no column {quoted(label)}"
+            if not (meaning := self.rules.settings.absent_label):
+                raise StreamLogitError(
+                    f"{lacking}. Its columns are {listing(names)}. Name the one to predict with "
+                    "--set records.label=NAME, or pass --no-header."
+                )
+            if not quiet:
+                log.warning("%s, so by records.absent_label every row is %s.", lacking, meaning)
         absent = [name for name in self.listed if not has_column(names, name)]
         if absent and self.needs_label and not quiet:
             log.warning("The settings name %s, but %s has no such column.", listing(absent), source)

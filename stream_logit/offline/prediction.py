@@ -1,20 +1,23 @@
 """Scores a file's rows with a published model, and writes CSV."""
 
 import csv
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from stream_logit.base.errors import RecordError, SettingsError, StreamLogitError, quoted
 from stream_logit.base.logs import log
 from stream_logit.files.columns import Expectation, has_column, listing
-from stream_logit.files.rows import Row, name_of, read_rows
-from stream_logit.model.features import MISSING, NUMBER
+from stream_logit.files.rows import Chunk, name_of, read_chunks
+from stream_logit.model.features import NUMBER
 from stream_logit.model.json_codec import decode_json, encode_json
 from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
+
+if TYPE_CHECKING:
+    from stream_logit.offline.bulk_scoring import BulkScorer
 
 _SAMPLE_ROWS = 200
 
@@ -30,50 +33,66 @@ def predict(
 ) -> None:
     """A row that cannot be scored keeps its place, with an empty probability."""
     fields, source = frozenset([*model.numeric, *model.categorical, *model.text]), name_of(file)
-    rows = read_rows(file, Expectation(model.rules, False, fields, no_header, decimal_comma))
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    _check_fields(_columns_of(sample, model), fields, keep, source)
-    writer, passed_over, scored = csv.writer(output, lineterminator="\n"), PassedOver(source), 0
-    warned: set[str] = set()
+    chunks = read_chunks(file, Expectation(model.rules, False, fields, no_header, decimal_comma))
+    first = next(chunks)
+    columns = {
+        name: None for value in first.values[:_SAMPLE_ROWS] for name in _record(model, value)
+    }
+    _check_fields(list(columns), fields, keep, source)
+    writer, scoring = csv.writer(output, lineterminator="\n"), _Scoring(model, source)
     writer.writerow([*map(_as_text, keep), "probability"])
-    for line, payload in chain(sample, rows):
-        record: Mapping[str, Any] = {}
+    for chunk in chain([first], chunks):
+        records = [_record(model, value) for value in chunk.values] if keep else []
+        kept = ([_as_text(record.get(name)) for record in records] for name in keep)
+        writer.writerows(zip(*kept, scoring.probabilities(chunk), strict=True))
+    scoring.conclude()
+
+
+class _Scoring:
+    """Warns of each field once."""
+
+    def __init__(self, model: Model, source: str) -> None:
+        self._model, self._source = model, source
+        self._passed_over, self._warned, self._rows = PassedOver(source), set[str](), 0
+
+    def probabilities(self, chunk: Chunk) -> list[float | None]:
+        self._rows += len(chunk.lines)
+        if not chunk.of_large_file:
+            return list(map(self._probability, chunk.lines, chunk.values))
+        chances, left = self._bulk.score(chunk.values, self._warned)
+        found: list[float | None] = [*chances]
+        for position in left:
+            found[position] = self._probability(chunk.lines[position], chunk.values[position])
+        return found
+
+    def conclude(self) -> None:
+        self._passed_over.conclude(self._rows - self._passed_over.count)
+
+    @cached_property
+    def _bulk(self) -> "BulkScorer":
+        from stream_logit.offline.bulk_scoring import BulkScorer  # loads Numba
+
+        return BulkScorer(self._model)
+
+    def _probability(self, line: int, value: bytes) -> float | None:
         try:
-            record = model.rules.to_score(decode_json(payload))
-            for name in record.keys() - warned:
-                if doubt := _doubt(model, name, record[name]):
-                    log.warning("%s, line %d: %s. It counts as missing.", source, line, doubt)
-                    warned.add(name)
-            probability, scored = repr(model.probability(record)), scored + 1
+            document = decode_json(value)
+            doubts = self._model.doubts(document)
         except RecordError as error:
-            probability = ""
-            passed_over.add(line, str(error))
-        writer.writerow([*(_as_text(record.get(name)) for name in keep), probability])
-    passed_over.conclude(scored)
+            self._passed_over.add(line, str(error))
+            return None
+        for field, message in doubts:
+            if field not in self._warned:
+                log.warning("%s, line %d: %s.", self._source, line, message)
+                self._warned.add(field)
+        return self._model.probability(document)
 
 
-def _doubt(model: Model, name: str, value: object) -> str | None:
-    """Why a value that the model does not know was probably meant as one that it does."""
-    known = model.categorical.get(name, {})
-    if not isinstance(value, str) or value in known or value in MISSING:
-        return None
-    if name in model.numeric and not NUMBER.fullmatch(value.strip()):
-        return f"{quoted(name)} holds {quoted(value)}, where the model has a number"
-    tidy = unicodedata.normalize("NFC", value.strip())
-    for spelling in (tidy, tidy.lower(), tidy.upper(), tidy.title()):
-        if spelling in known:
-            return f"{quoted(name)} holds {value[:80]!a}, which the model spells {spelling[:80]!a}"
-    return None
-
-
-def _columns_of(sample: Iterable[Row], model: Model) -> list[str]:
-    columns: dict[str, Any] = {}
-    for row in sample:
-        try:
-            columns.update(model.rules.to_score(decode_json(row.json)))
-        except RecordError:
-            continue
-    return list(columns)
+def _record(model: Model, value: bytes) -> Mapping[str, Any]:
+    try:
+        return model.rules.to_score(decode_json(value))
+    except RecordError:
+        return {}
 
 
 def _check_fields(

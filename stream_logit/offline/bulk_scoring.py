@@ -1,0 +1,88 @@
+"""Scores many unlabelled messages on the compiled path. `Model` gets those that need a look."""
+
+from collections.abc import Container, Iterator
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints, Slots
+from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot
+from stream_logit.model.doubts import FAR
+from stream_logit.model.doubts import _folded as folded
+from stream_logit.model.features import MAX_NAME_BYTES, Feature
+from stream_logit.model.published import Model
+from stream_logit.records.batch import Batch
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.settings.records import RecordSettings
+
+_ANY_LABEL = {"positive": "1", "negative": None, "absent_label": "negative"}
+
+
+class BulkScorer:
+    def __init__(self, model: Model) -> None:
+        self._model, self._snapshot = model, Snapshot.of(model)
+        settings = model.rules.settings.model_dump() | _ANY_LABEL
+        self._reader = Reader(RecordSettings.model_validate(settings))
+        # `fit` keeps names that are too long for the reader.
+        self._can_read = self._snapshot.names.lengths().max() <= MAX_NAME_BYTES
+        self._fields = {*model.numeric, *model.categorical, *model.text}
+        self._folded_fields = set(map(folded, self._fields))
+        self._folded_tokens: dict[Feature, set[str]] = {}
+
+    def score(self, values: list[bytes], warned: Container[str]) -> tuple[list[float], list[int]]:
+        """The probabilities, and the positions of the messages that are left to `Model`.
+
+        Those are the unread ones, and the first in which a field may be open to doubt.
+        """
+        chances, left = np.zeros(len(values)), np.ones(len(values), bool)
+        if self._can_read:
+            reading = self._reader.read(Messages.of(values))
+            batch, slots = reading.batch, self._snapshot.find(reading.batch.keys)
+            logits = self._snapshot.score(batch, slots)
+            chances[reading.kept] = 1 / (1 + np.exp(np.minimum(-logits, 700)))
+            left[reading.kept] = False
+            doubtful = [*self._far(batch, slots, warned), *self._unknown(batch, slots, warned)]
+            left[reading.kept[batch.bounds.searchsorted(doubtful, "right") - 1]] = True
+        return chances.tolist(), np.flatnonzero(left).tolist()
+
+    def _far(self, batch: Batch, slots: Slots, warned: Container[str]) -> Iterator[int]:
+        center, per_unit = (self._snapshot.scaling[:, c].take(slots) for c in (CENTER, PER_UNIT))
+        with np.errstate(over="ignore"):
+            far = np.flatnonzero(np.abs(batch.values - center) * per_unit > FAR)
+        far = far[(center[far] != 0) | (per_unit[far] != 1)]
+        return (entry for entry, found in _firsts(batch, far) if found.path not in warned)
+
+    def _unknown(self, batch: Batch, slots: Slots, warned: Container[str]) -> Iterator[int]:
+        unknown = np.flatnonzero(slots == 0)
+        is_token = np.isnan(batch.values[unknown])
+        for entry, (_, path, _) in _firsts(batch, unknown[~is_token]):
+            if path not in warned and folded(path) in self._folded_fields:
+                yield entry
+        entries = unknown[is_token]
+        if not len(entries):
+            return
+        for name, places, tokens in batch.names.take(entries).tokens_by_field():
+            field = Feature.decode(name)
+            if field.path in warned or folded(field.path) not in self._folded_fields:
+                continue
+            if field.path in self._model.numeric or field.path not in self._fields:
+                yield entries[places[0]]
+            elif (place := self._first_respelled(field, tokens)) is not None:
+                yield entries[places[place]]
+
+    def _first_respelled(self, field: Feature, tokens: list[str]) -> int | None:
+        if field not in self._folded_tokens:
+            known = getattr(self._model, field.kind).get(field.path, ())
+            self._folded_tokens[field] = set(map(folded, known))
+        spellings = self._folded_tokens[field]
+        # A field of ids is full of unknown tokens, so they are first folded all at once.
+        if spellings.isdisjoint(map(str.strip, folded("\0".join(tokens)).split("\0"))):
+            return None
+        return next((k for k, token in enumerate(tokens) if folded(token) in spellings), None)
+
+
+def _firsts(batch: Batch, entries: Ints) -> Iterator[tuple[int, Feature]]:
+    """The first of these entries for each feature."""
+    firsts = entries[np.unique(batch.keys[entries], return_index=True)[1]]
+    names = batch.names.take(firsts).each()
+    return zip(firsts.tolist(), map(Feature.decode, names), strict=True)
