@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from stream_logit.compiled.cache import cache_for
+from stream_logit.compiled.linked_only import LinkedOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
@@ -25,6 +26,9 @@ Flags = NDArray[np.bool_]
 Table = NDArray[Any]
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": LinkedOnly}
+# Widens any integer to the one type that kernels count in.
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def kernel(function: Function) -> Function:
@@ -36,8 +40,17 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A compiled function that only kernels call."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **_INNER, **_OPTIONS)(function))
+
+
+def called(function: Function) -> Function:
+    """As `inline`, but compiled once for all its callers, whatever constants they pass."""
+    compiled = numba.njit(**_INNER, **_OPTIONS)(function)
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return cast(Function, compiled)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

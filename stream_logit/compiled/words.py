@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from stream_logit.compiled.jit import Bytes, inline, intrinsic
+from stream_logit.compiled.jit import Bytes, called, inline, intrinsic
 
 SLACK = 8
 _WORD = ir.IntType(64)
@@ -21,6 +21,17 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 def padded(pieces: Iterable[bytes | memoryview]) -> Bytes:
     """The pieces joined, with slack."""
     return np.frombuffer(bytearray().join([*pieces, bytes(SLACK)]), np.uint8)
+
+
+def as_word(text: str) -> np.uint64:
+    return np.uint64(int.from_bytes(text.encode(), "little"))
+
+
+def each_byte(byte: int) -> np.uint64:
+    return np.uint64(0x0101010101010101 * byte)
+
+
+_ONES, _HIGH_BITS = each_byte(1), each_byte(0x80)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
@@ -56,6 +67,19 @@ def put_word(typing: Any, buffer: Any, position: Any, word: Any) -> Any:
 
 
 @intrinsic
+def put_byte(typing: Any, buffer: Any, position: Any, value: Any) -> Any:
+    """Stores the lowest byte of the value."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        byte = ir.IntType(8)
+        builder.store(
+            builder.trunc(values[2], byte), _pointer(context, builder, signature, values, byte)
+        )
+
+    return types.void(buffer, types.int64, types.int64), generate
+
+
+@intrinsic
 def first_marked_byte(typing: Any, marks: Any) -> Any:
     """The place of the first byte that is not zero, or 8."""
 
@@ -85,6 +109,17 @@ def first_bytes(word: np.uint64, count: int) -> np.uint64:
 
 
 @inline
+def first_zero_byte(word: np.uint64) -> int:
+    """Its place, or 8."""
+    return int(first_marked_byte((word - _ONES) & ~word & _HIGH_BITS))
+
+
+@inline
+def peek(data: Bytes, position: int, end: int) -> int:
+    return int(byte_at(data, position)) if position < end else 0
+
+
+@inline
 def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, position: int) -> None:
     """May write up to `SLACK` bytes past the copy."""
     put_word(target, position, word_at(source, start))
@@ -110,3 +145,45 @@ def hash_bytes(buffer: Bytes, start: int, end: int, seed: int) -> np.uint64:
         state = fold(state ^ word_at(buffer, start))
         start += 8
     return np.uint64(fold(state ^ first_bytes(word_at(buffer, start), end - start)))
+
+
+@inline
+def hash_on(stem: np.uint64, buffer: Bytes, start: int, end: int) -> np.uint64:
+    """The hash of a string that follows something already hashed."""
+    state = stem + np.uint64(end - start) * _ODD
+    while end - start > 8:
+        state = fold(state ^ word_at(buffer, start))
+        start += 8
+    half = np.uint64(4 * (end - start))  # a shift by 64 is undefined
+    last = word_at(buffer, start) & ((np.uint64(1) << half << half) - np.uint64(1))
+    return np.uint64(fold(state ^ last))
+
+
+@called
+def utf8_length(data: Bytes, position: int, end: int) -> int:
+    """The length of a valid character of two to four bytes, or 0."""
+    lead = byte_at(data, position)
+    if lead < 0xC2 or lead > 0xF4:
+        return 0
+    length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    # The second byte rules out overlong forms, surrogates and code points past U+10FFFF.
+    low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    for place in range(1, length):
+        if not low <= peek(data, position + place, end) <= high:
+            return 0
+        low, high = 0x80, 0xBF
+    return length
+
+
+@inline
+def is_utf8(data: Bytes, position: int, end: int) -> bool:
+    while position < end:
+        plain = first_marked_byte(word_at(data, position) & _HIGH_BITS)
+        position += plain
+        if plain < 8 and position < end:
+            length = utf8_length(data, position, end)
+            if length == 0:
+                return False
+            position += length
+    return True

@@ -67,11 +67,11 @@ class Doubts:
 
     def _respelled(self, group: tuple[str, str] | None, known: Iterable[str], text: str) -> str:
         if group not in self._spellings:
-            self._spellings[group] = {_folded(each): each for each in known}
-        return self._spellings[group].get(_folded(text), "")
+            self._spellings[group] = {folded(each): each for each in known}
+        return self._spellings[group].get(folded(text), "")
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 

@@ -144,7 +144,7 @@ class RecordRules(PathRules):
         if role is Role.IGNORE and not self.holds_wanted(path):
             return
         value = plain(value)
-        if self.settings.encoded and isinstance(value, str) and self.is_encoded(path):
+        if isinstance(value, str) and self.is_encoded(path):
             value = None if value in self.missing else decode_inner(path, value)
         if role is Role.LABEL:
             found.label = value
@@ -200,8 +200,11 @@ class RecordRules(PathRules):
         """1 or 0."""
         meaning = self.labels.meaning(value)
         if meaning is None:
-            raise RecordError("missing_label", self._explain_missing_label(record))
+            raise self.missing_label(record)
         return meaning
+
+    def missing_label(self, record: Mapping[str, Any]) -> RecordError:
+        return RecordError("missing_label", self._explain_missing_label(record))
 
     def _explain_missing_label(self, record: Mapping[str, Any]) -> str:
         name = self.settings.label

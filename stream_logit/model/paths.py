@@ -38,7 +38,8 @@ class PathRules:
         wanted += filter(None, self._own)
         self._holders = {parent for path in wanted for parent in prefixes(path)[:-1]}
         self._sparse = _any_of([*settings.sparse, *settings.vectors])
-        self._vectors, self._encoded = _any_of(settings.vectors), _any_of(settings.encoded)
+        self._vectors = list(map(glob_regex, settings.vectors))
+        self._encoded = list(map(glob_regex, settings.encoded))
         self._cached_role: Callable[[str], Role] = lru_cache(maxsize=16_384)(self._role)
         self.skips_deletes = self.role(DELETED) is Role.IGNORE
 
@@ -82,16 +83,18 @@ class PathRules:
         return any(map(self._sparse.fullmatch, prefixes(path)))
 
     def is_vector(self, path: str) -> bool:
-        return bool(self._vectors.fullmatch(path)) and self.role(path) is Role.NUMERIC
+        return _first_met_at(path, self._vectors) and self.role(path) is Role.NUMERIC
 
     def is_encoded(self, path: str) -> bool:
         """For a field of the record, which the setting may name with or without the root."""
-        matches = self._encoded.fullmatch
-        return bool(matches(path) or (self.root and matches(f"{self.settings.root}.{path}")))
+        return bool(self._encoded) and (
+            _first_met_at(path, self._encoded)
+            or (bool(self.root) and self.is_encoded_envelope(f"{self.settings.root}.{path}"))
+        )
 
     def is_encoded_envelope(self, place: str) -> bool:
         """For a place along the root; `.` is the message itself."""
-        return bool(self._encoded.fullmatch(place))
+        return _first_met_at(place, self._encoded)
 
 
 def prefixes(path: str) -> list[str]:
@@ -101,6 +104,13 @@ def prefixes(path: str) -> list[str]:
 
 def glob_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+
+
+def _first_met_at(path: str, globs: list[re.Pattern[str]]) -> bool:
+    """Whether a glob matches the path and none of its parents."""
+    return any(
+        glob.fullmatch(path) and not any(map(glob.fullmatch, prefixes(path)[:-1])) for glob in globs
+    )
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:

@@ -170,10 +170,15 @@ class Model(BaseModel):
 
     def logit(self, record: Mapping[str, Any]) -> float:
         """The record may be in its envelope or bare, and needs no label."""
-        rules = self.rules
+        return self._logit_of(self._features(record))
+
+    def _features(self, record: Mapping[str, Any]) -> dict[Feature, float]:
+        return self.rules.read(self.rules.to_score(record)).features
+
+    def _logit_of(self, features: Mapping[Feature, float]) -> float:
         clip = math.inf if self.clip is None else self.clip
         logit = self.intercept
-        for (kind, path, token), value in rules.read(rules.to_score(record)).features.items():
+        for (kind, path, token), value in features.items():
             if kind != "numeric":
                 fields = self.categorical if kind == "categorical" else self.text
                 logit += fields.get(path, {}).get(token, 0.0)
@@ -184,14 +189,19 @@ class Model(BaseModel):
 
     def probability(self, record: Mapping[str, Any]) -> float:
         """Raises RecordError for a record that the daemon would reject, its label aside."""
-        return 1 / (1 + math.exp(min(-self.logit(record), 700)))
+        return _sigmoid(self.logit(record))
 
     def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
         return list(map(self.probability, [records] if isinstance(records, Mapping) else records))
 
     def doubts(self, record: Mapping[str, Any]) -> list[Doubt]:
         """The fields that are scored, but probably not as meant. Raises as `probability` does."""
-        return self._doubts.about(self.rules.read(self.rules.to_score(record)).features)
+        return self._doubts.about(self._features(record))
+
+    def assess(self, record: Mapping[str, Any]) -> tuple[float, list[Doubt]]:
+        """`probability` and `doubts`, from one reading of the record."""
+        features = self._features(record)
+        return _sigmoid(self._logit_of(features)), self._doubts.about(features)
 
     @cached_property
     def _doubts(self) -> Doubts:
@@ -204,6 +214,10 @@ GivenModel = Model | str | os.PathLike[str] | None
 
 def as_model(given: Model | str | os.PathLike[str]) -> Model:
     return given if isinstance(given, Model) else Model.load(given)
+
+
+def _sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(min(-logit, 700)))
 
 
 class _Format(BaseModel):

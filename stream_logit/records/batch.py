@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Floats, Ints, Keys
+from stream_logit.compiled.jit import Bytes, Floats, Ints, Keys, kernel
 from stream_logit.records.names import Names
 
 
@@ -50,6 +50,25 @@ class Batch(NamedTuple):
             Names.join([batch.names for batch in batches]),
         )
 
+    @staticmethod
+    def merge(one: "Batch", other: "Batch", order: Ints) -> "Batch":
+        """As `join` and then `take`, at the cost of one copy."""
+        starts = np.concatenate([one.bounds[:-1], other.bounds[:-1] + len(one.values)])[order]
+        bounds = _bounds(np.concatenate([np.diff(one.bounds), np.diff(other.bounds)])[order])
+        values, keys = np.empty(bounds[-1], np.float64), np.empty(bounds[-1], np.uint64)
+        data = np.concatenate([one.names.data, other.names.data])
+        merged = Batch(
+            np.concatenate([one.labels, other.labels])[order],
+            np.concatenate([one.weights, other.weights])[order],
+            bounds,
+            values,
+            keys,
+            Names(data, *np.empty((2, bounds[-1]), np.int64)),
+        )
+        for source, first, shift in ((one, 0, 0), (other, len(one.values), len(one.names.data))):
+            _place(source, starts - first, shift, merged)
+        return merged
+
     @property
     def size(self) -> int:
         return len(self.labels)
@@ -78,6 +97,19 @@ class Batch(NamedTuple):
             self.keys[entries],
             self.names.take(entries),
         )
+
+
+@kernel
+def _place(source: Batch, starts: Ints, shift: int, target: Batch) -> None:
+    """Copies the entries of those records of the target that start within the source."""
+    for record in range(len(starts)):
+        if 0 <= starts[record] < len(source.values):
+            at = np.uint64(starts[record])
+            for to in range(np.uint64(target.bounds[record]), np.uint64(target.bounds[record + 1])):
+                target.values[to], target.keys[to] = source.values[at], source.keys[at]
+                target.names.starts[to] = source.names.starts[at] + shift
+                target.names.ends[to] = source.names.ends[at] + shift
+                at += np.uint64(1)
 
 
 def _bounds(sizes: Ints) -> Ints:

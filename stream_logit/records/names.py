@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Ints, Keys, kernel
-from stream_logit.compiled.words import SLACK, copy_bytes, hash_bytes, padded
+from stream_logit.compiled.words import (
+    SLACK,
+    copy_bytes,
+    first_zero_byte,
+    hash_bytes,
+    hash_on,
+    padded,
+    word_at,
+)
 
 _AT_A_TIME = 4096  # so that other threads are never kept waiting long
 
@@ -88,5 +96,13 @@ def _copy_names(source: Names, target: Names) -> None:
 
 @kernel
 def _hash_names(names: Names, keys: Keys) -> None:
+    """A token is hashed on from its field's hash, which the writer of features has at hand."""
     for k in range(len(keys)):
-        keys[k] = hash_bytes(names.data, names.starts[k], names.ends[k], 0)
+        start, end = names.starts[k], names.ends[k]
+        mark, passed = start, 8
+        while passed == 8 and mark < end:
+            passed = first_zero_byte(~word_at(names.data, mark))
+            mark += passed
+        keys[k] = hash_bytes(names.data, start, min(mark, end), 0)
+        if mark < end:
+            keys[k] = hash_on(keys[k], names.data, mark + 1, end)

@@ -12,6 +12,7 @@ from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
 from stream_logit.records.noticed import Noticed
 from stream_logit.records.reading import Reading
+from stream_logit.records.writer.writer import Writer, Written
 from stream_logit.settings.records import RecordSettings
 
 Decoder = Callable[[bytes], object]
@@ -35,27 +36,33 @@ class Reader:
         self.noticed = Noticed(self.rules)
         self.overlong_fields = self.noticed.overlong
         self._decoder = binary_decoder(settings)
-        self._scanner = Scanner(self.rules)
+        self._writer, self._scanner = Writer(self.rules, self.noticed), Scanner()
 
     def read(self, messages: Messages) -> Reading:
         """Raises UnavailableError, having changed nothing, while a schema cannot be fetched."""
-        errors: dict[int, RecordError] = {}
-        as_json = self._transcode(messages, errors) if self._decoder else messages
-        batch, taken = self._scanner.scan(as_json)
-        kept = np.flatnonzero(taken)
+        if self._decoder is None:
+            written = self._read_json(messages)
+        else:
+            everything = np.arange(messages.size)
+            written = Written(Batch.of([]), everything[:0], everything, {})
+            if len(written.slow):
+                written = _completed(written, self._transcoded(messages.take(written.slow)))
+        return Reading.of(messages, written.batch, written.kept, written.errors, written.slow)
+
+    def _read_json(self, messages: Messages) -> Written:
+        written = self._scanner.scan(messages, self._writer)
+        if not len(written.slow):
+            return written
         examples: dict[int, Example] = {}
-        for position in np.flatnonzero(~taken).tolist():
+        errors: dict[int, RecordError] = {}
+        for position, payload in enumerate(messages.take(written.slow).values()):
             try:
-                if example := self.example(as_json.value(position)):
+                if example := self.example(payload):
                     examples[position] = example
             except RecordError as error:
                 errors[position] = error.with_traceback(None)
-        if examples:
-            kept = np.concatenate([kept, list(examples)])
-            order = np.argsort(kept)
-            batch = Batch.join([batch, Batch.of(list(examples.values()))]).take(order)
-            kept = kept[order]
-        return Reading.of(messages, batch, kept, errors, np.flatnonzero(~taken))
+        batch, kept = Batch.of(list(examples.values())), np.array(list(examples), np.int64)
+        return _completed(written, Written(batch, kept, kept, errors))
 
     def example(self, payload: bytes | None) -> Example | None:
         """One JSON message by the library path; None for a tombstone or a delete."""
@@ -83,11 +90,25 @@ class Reader:
         check_size(payload)
         return encode_json(self._decoder(payload))
 
-    def _transcode(self, messages: Messages, errors: dict[int, RecordError]) -> Messages:
-        values = messages.values()
+    def _transcoded(self, messages: Messages) -> Written:
+        """The library decodes each message, which is then read as the JSON that it stands for."""
+        values, errors = messages.values(), {}
         for position, payload in enumerate(values):
             try:
                 values[position] = None if payload is None else self.to_json(payload)
             except RecordError as error:
                 values[position], errors[position] = None, error.with_traceback(None)
-        return Messages.of(values, messages.offsets)
+        written = self._read_json(Messages.of(values))
+        return written._replace(errors=written.errors | errors)
+
+
+def _completed(written: Written, rest: Written) -> Written:
+    """`rest` is what became of the slow messages, numbered among themselves."""
+    batch, kept, slow, errors = written
+    if rest.batch.size:
+        kept = np.concatenate([kept, slow[rest.kept]])
+        order = np.argsort(kept, kind="stable")
+        batch = Batch.merge(batch, rest.batch, order) if batch.size else rest.batch
+        kept = kept[order]
+    places = slow[list(rest.errors)].tolist()
+    return Written(batch, kept, slow, errors | dict(zip(places, rest.errors.values(), strict=True)))

@@ -24,6 +24,7 @@ def _as_values(value: object) -> object:
     return ["null" if item is None else _as_text(item) for item in items]
 
 
+MAX_MISSING = 256
 USUAL_MISSING = ("", "NA", "N/A", "null", "NaN", "?")
 Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Label = Annotated[str, BeforeValidator(_as_text)]
@@ -58,7 +59,9 @@ class FieldSettings(Section):
     """Sparse vectors, given as `indices` and `values`. Takes paths and globs."""
     encoded: Patterns = ()
     """Paths that hold JSON in a string or in base64, in the record or along `root`."""
-    missing: Annotated[tuple[str, ...], BeforeValidator(_as_values)] = USUAL_MISSING
+    missing: Annotated[
+        tuple[str, ...], BeforeValidator(_as_values), Field(max_length=MAX_MISSING)
+    ] = USUAL_MISSING
     """The values that mean missing, besides null and empty text. Numbers match in any spelling."""
 
     @model_validator(mode="after")
@@ -85,6 +88,8 @@ class FieldSettings(Section):
 
 
 class RecordSettings(FieldSettings):
+    time: str | None = Field(default=None, min_length=1)
+    """The field with the record's time: ISO 8601, or since 1970. Default: Kafka's timestamp."""
     format: Literal["json", "avro", "protobuf"] = "json"
     """`json`, `avro` or `protobuf`."""
     schema_file: Path | None = None

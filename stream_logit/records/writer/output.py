@@ -1,0 +1,74 @@
+"""Appends one feature to the record that is being written."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, called, inline, wide
+from stream_logit.compiled.words import copy_bytes, hash_on, put_byte
+from stream_logit.model.features import MAX_NAME_BYTES
+from stream_logit.records.writer.fields import entry_of
+from stream_logit.records.writer.state import MAX_VALUES, SET_SIZE, TEXT, State
+
+
+@inline
+def put_number(state: State, entry: Any, number: float) -> None:
+    at, length = state.name_bytes, wide(entry.name_length)
+    if state.value_count >= state.value_limit:
+        state.unsure = 1
+        return
+    copy_bytes(state.paths, wide(entry.name_at), length, state.names, at)
+    put_byte(state.names, at, ord("n"))
+    _close(state, number + 0.0, entry.number_key, at + length)
+
+
+@inline
+def put_token(state: State, entry: Any, data: Bytes, start: int, end: int, key: Any) -> None:
+    """A category or a word, which with its path is no longer than a name may be."""
+    at, length = state.name_bytes, wide(entry.name_length) + 1
+    if state.value_count >= state.value_limit:
+        state.unsure = 1
+        return
+    copy_bytes(state.paths, wide(entry.name_at), length, state.names, at)
+    copy_bytes(data, start, end - start, state.names, at + length)
+    _close(state, math.nan, key, at + length + end - start)
+
+
+@inline
+def _close(state: State, value: float, key: np.uint64, name_end: int) -> None:
+    here = np.uint64(state.value_count)
+    state.value_count, state.name_bytes = state.value_count + 1, name_end
+    state.values[here], state.keys[here] = value, key
+    state.name_bounds[here + np.uint64(1)] = name_end
+
+
+@inline
+def fits(entry: Any, length: int) -> bool:
+    return bool(wide(entry.name_length) + length < MAX_NAME_BYTES)
+
+
+@inline
+def put_once(state: State, entry: Any, data: Bytes, start: int, end: int) -> None:
+    """A category or a word, unless the record has it already or it is too long."""
+    if not fits(entry, end - start):
+        state.value_limit -= 1  # it is left out, but counts
+        if entry.action != TEXT:
+            entry.overlong, state.any_overlong = True, 1
+        return
+    key = hash_on(entry.token_key, data, start, end)
+    # A place in the set holds the stamp of the message that took it, and a place in the output.
+    stamped, mask = state.stamp * MAX_VALUES, np.uint64(SET_SIZE - 1)
+    place = key & mask
+    while state.written[place] >= stamped:
+        if state.keys[np.uint64(state.written[place] - stamped)] == key:
+            return
+        place = (place + np.uint64(1)) & mask
+    if state.value_count < state.value_limit:
+        state.written[place] = stamped + state.value_count
+    put_token(state, entry, data, start, end, key)
+
+
+@called
+def put_category(state: State, field: int, data: Bytes, start: int, end: int) -> None:
+    put_once(state, entry_of(state, field), data, start, end)
