@@ -5,6 +5,7 @@ is skipped or refused, or that shows a column to hold words.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,7 @@ _TRUE, _FALSE, _NULL, _ESCAPE = (
 )
 _LOWER_CASE = 0x20_20_20_20_20
 _MOST_BYTES_FOR_A_BYTE = 6
-# The next rows profit from what the declined ones showed of the columns.
-_AT_A_TIME, _MAX_FRAME_BYTES = 512, 4 << 20
+_MAX_FRAME_BYTES = 1 << 20
 
 
 class _Texts(NamedTuple):
@@ -51,6 +51,7 @@ class _Layout(NamedTuple):
 class BulkWriter:
     def __init__(self, columns: list[Column], header: list[str], expected: Expectation) -> None:
         self._columns, names = columns, [column.name for column in columns]
+        self._step = 1
         envelope = expected.envelope_for(names)
         opening = b"".join(b"{%b:" % encode_json(key) for key in envelope)
         keys = [b",%b:" % encode_json(name) if name else b"" for name in names]
@@ -68,10 +69,11 @@ class BulkWriter:
         """A row's cells are joined by NUL. The message of a row that is declined is empty."""
         layout = self._layout
         frame = int(layout.keys.bounds[-1]) + 4 * len(layout.kinds) + 1
-        step = max(1, min(_AT_A_TIME, _MAX_FRAME_BYTES // frame))
-        for first in range(0, len(rows), step):
+        remaining = iter(rows)
+        while some := list(islice(remaining, self._step)):
+            # Few at first, since the rows that are declined show which columns hold words.
+            self._step = min(2 * self._step, _MAX_FRAME_BYTES // frame + 1)
             layout.kinds[:] = list(map(_kind, self._columns))
-            some = rows[first : first + step]
             data = padded([b"\xff".join(map(str.encode, some)), b"\xff"])
             output = np.empty(_MOST_BYTES_FOR_A_BYTE * len(data) + frame * len(some), np.uint8)
             yield from output[: _write_rows(data, len(some), layout, output)].tobytes().splitlines()
