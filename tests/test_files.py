@@ -97,6 +97,8 @@ SAME = {
 REFUSED = {
     "decimal-commas.csv": (COMMAS, "line 2.*--decimal-comma"),
     "percent.csv": (re.sub(r"\n(\d+)", r"\n\1%", CLEAN), "line 2.*'age'.*formatted number"),
+    "percent-after-gap.csv": ("x,label\n#N/A,1\nn/a,0\n5%,1\n", "line 4.*formatted number"),
+    "nul.csv": (CLEAN + "1,2,3,Oslo\0,1\n", "NUL.*Oslo"),
     "latin-1.csv": (CLEAN.encode("latin-1", "replace"), "not UTF-8"),
     "utf-16.csv": (CLEAN.encode("utf-16"), "not UTF-8"),
     "utf-16.jsonl": (LINES.decode().encode("utf-16"), "UTF-8"),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -35,7 +36,8 @@ def predicted(cli, monkeypatch):
             monkeypatch.setattr(rows, "_LARGE_BYTES", large_bytes)
             result = cli("predict", file, "--model", model)
             cells = [row["probability"] for row in csv.DictReader(io.StringIO(result.out))]
-            results.append(([float(cell) if cell else None for cell in cells], result.err))
+            said = re.sub(r"(?m)^\S+ \S+ ", "", result.err)  # without the time
+            results.append(([float(cell) if cell else None for cell in cells], said))
         (plain, said), (compiled, said_again) = results
         assert compiled == pytest.approx(plain, abs=1e-12) and said_again == said
         return compiled, said

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from stream_logit.base.errors import SettingsError, StreamLogitError
@@ -34,10 +35,11 @@ def feed(
     rules = RecordRules(settings.records.fields())
     expected = Expectation(rules, False, no_header=no_header, decimal_comma=decimal_comma)
 
+    checking = replace(expected, warns_of_bad_json=True)
     if file == STANDARD_INPUT or (file.exists() and not file.is_file() and not file.is_dir()):
-        rows = read_rows(file, expected)  # one by one, since a pipe may be slow
+        rows = read_rows(file, checking)  # one by one, since a pipe may be slow
         return send_all(cluster, settings, (_sendable(*row, file) for row in rows), rate)
-    for lines, values, _ in read_chunks(file, expected, quiet=True):
+    for lines, values, _ in read_chunks(file, checking, quiet=True):
         if max(map(len, values)) > _MAX_ROW_BYTES:
             for line, value in zip(lines, values, strict=True):
                 _sendable(line, value, file)
@@ -84,7 +86,9 @@ def send_all(
 def _sending(cluster: Cluster, settings: Settings) -> Iterator[Sender]:
     """On leaving, waits until the broker has everything."""
     topic, partitions = settings.input_topic, ensure_input_topic(cluster, settings)
-    limit = int(cluster.topic_settings(topic).get("max.message.bytes", _BATCH_BYTES))
+    limit = _BATCH_BYTES
+    with suppress(StreamLogitError):  # where we cannot ask, the library splits what is too large
+        limit = int(cluster.topic_settings(topic).get("max.message.bytes", limit))
     with Sender(cluster.clients, topic, partitions, min(limit, _BATCH_BYTES)) as sender:
         try:
             try:

@@ -44,7 +44,7 @@ class _Layout(NamedTuple):
     kinds: Ints
     keys: _Texts
     header: _Texts
-    missing: _Texts
+    placeholders: _Texts
     point: int
 
 
@@ -61,7 +61,7 @@ class BulkWriter:
             np.empty(len(names), np.int64),
             _texts([*keys, b"}" * (len(envelope) + 1)]),
             _texts(name.encode() for name in header),
-            _texts(text.encode() for text in expected.missing_texts),
+            _texts(text.encode() for text in expected.placeholders),
             _COMMA if expected.decimal_comma else _POINT,
         )
 
@@ -176,7 +176,7 @@ def _write_value(
     """As `Column.value`."""
     if start == end:
         return _write_word(_NULL, output, to)
-    if kind != _VERBATIM and not _is_among(layout.missing, data, start, end):
+    if kind != _VERBATIM and not _is_among(layout.placeholders, data, start, end):
         form = _number_form(data, start, end, layout.point)
         if form == _PLAIN:
             for at in range(start, end):

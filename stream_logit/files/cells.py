@@ -23,14 +23,14 @@ class Column:
 
     def __init__(self, name: str, expected: Expectation) -> None:
         self.name, self._decimal_comma = name, expected.decimal_comma
-        self._missing = expected.missing_texts
+        self._placeholders = expected.placeholders
         self.verbatim = expected.rules.role(name) in (Role.CATEGORICAL, Role.TEXT, Role.IGNORE)
         self.holds_words = False
 
     def value(self, cell: str) -> object:
         if not cell:
             return None
-        if not self.verbatim and cell not in self._missing:
+        if not self.verbatim and cell not in self._placeholders:
             if self._decimal_comma:
                 cell = self._with_decimal_point(cell)
             if plain := _PLAIN.fullmatch(cell):

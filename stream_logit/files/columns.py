@@ -8,7 +8,10 @@ from typing import Any
 
 from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.base.logs import log
-from stream_logit.model.features import RecordRules
+from stream_logit.model.features import MISSING, RecordRules
+
+_PLACEHOLDERS = MISSING | {"n/a", "na", "nan", "NULL", "None", "-", "--", "inf", "-inf"}
+_PLACEHOLDERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Expectation:
     fields: frozenset[str] = frozenset()
     no_header: bool = False
     decimal_comma: bool = False
+    warns_of_bad_json: bool = False
 
     @property
     def listed(self) -> list[str]:
@@ -28,13 +32,10 @@ class Expectation:
         return [name for name in (*listed, *settings.text) if name and "*" not in name]
 
     @cached_property
-    def missing_texts(self) -> frozenset[str]:
-        """A whole number that means missing stays a number, and is known as one when read."""
-        texts = self.rules.missing.texts
+    def placeholders(self) -> frozenset[str]:
+        """Cells that stay as they are, and say nothing of whether their column holds numbers."""
+        texts = self.rules.missing.texts | _PLACEHOLDERS
         return frozenset(text for text in texts if not text.removeprefix("-").isdigit())
-
-    def is_missing(self, cell: str) -> bool:
-        return cell in self.missing_texts
 
     def marks_header(self, cells: Iterable[str]) -> bool:
         names = {name.lower() for name in (self.rules.settings.label, *self.fields)}

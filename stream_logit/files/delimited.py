@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
-from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.files.cells import is_number
 from stream_logit.files.columns import Expectation
 from stream_logit.files.header import SAMPLE_LINES, Cells, find_header, trimmed
@@ -36,7 +36,10 @@ def _lines(text: IO[str], source: str) -> Iterator[str]:
             if len(line) > MAX_MESSAGE_BYTES:
                 raise StreamLogitError(f"{source} has a line over 1 MiB, the limit for a record.")
             if "\0" in line:
-                raise UnicodeError
+                raise StreamLogitError(
+                    f"{source} has a NUL character in the line {quoted(line)}. Take it out, or "
+                    "save the file as 'CSV UTF-8'."
+                )
             yield line
     except UnicodeError:
         raise StreamLogitError(

@@ -28,7 +28,7 @@ def find_header(
     words = {
         place: [cells[place] for cells in below if place < len(cells)]
         for place, cell in enumerate(first)
-        if cell and not is_number(cell) and not expected.is_missing(cell)
+        if cell and not is_number(cell) and cell not in expected.placeholders
     }
     recurring = [place for place, column in words.items() if first[place] in column]
     if not marked and any(map(is_number, first)):  # noqa: SIM102
@@ -53,5 +53,5 @@ def find_header(
 
 
 def _holds_numbers(column: list[str], expected: Expectation) -> bool:
-    given = [cell for cell in column if not expected.is_missing(cell)]
+    given = [cell for cell in column if cell not in expected.placeholders]
     return bool(given) and all(map(is_number, given))

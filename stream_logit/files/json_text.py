@@ -9,8 +9,9 @@ from typing import IO
 
 import ijson
 
-from stream_logit.base.errors import StreamLogitError
-from stream_logit.model.json_codec import MAX_DEPTH, MAX_MESSAGE_BYTES
+from stream_logit.base.errors import RecordError, StreamLogitError
+from stream_logit.base.logs import log
+from stream_logit.model.json_codec import MAX_DEPTH, MAX_MESSAGE_BYTES, decode_json
 
 # The first line leaves an object open, and the second does not start another.
 _INDENTED = re.compile(rb"\{(?:[^\r\n]*[,:{\[])?[ \t]*[\r\n]\s*[^\s{]|\{\s*\Z")
@@ -21,13 +22,15 @@ def is_json(start: bytes, suffixes: set[str]) -> bool:
     return bool(re.match(rb"\{|\[\s*[{\]]", start) or suffixes & {".jsonl", ".ndjson", ".json"})
 
 
-def read_json(stream: io.BufferedReader, source: str, start: bytes) -> Iterator[tuple[int, bytes]]:
+def read_json(
+    stream: io.BufferedReader, source: str, start: bytes, *, warn: bool
+) -> Iterator[tuple[int, bytes]]:
     """Each record with its line or, where it can span lines, its number."""
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     if start.startswith(b"[") or _INDENTED.match(start):
         return _items(stream, source, listed=start.startswith(b"["))
-    return _lines(stream)
+    return _checked(_lines(stream), source) if warn else _lines(stream)
 
 
 def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -39,6 +42,17 @@ def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
             rest = text.readline(MAX_MESSAGE_BYTES)
         if value := line.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip():
             yield number, value
+
+
+def _checked(lines: Iterator[tuple[int, bytes]], source: str) -> Iterator[tuple[int, bytes]]:
+    """Warns of the first line that is not JSON."""
+    for number, value in lines:
+        yield number, value
+        try:
+            decode_json(value)
+        except RecordError as error:
+            log.warning("%s, line %d: %s. Such lines will be rejected.", source, number, error)
+            yield from lines
 
 
 class _Metered:
@@ -70,6 +84,7 @@ def _items(stream: IO[bytes], source: str, *, listed: bool) -> Iterator[tuple[in
         if isinstance(error, RecursionError):
             cause = f"it is nested over {MAX_DEPTH} levels deep"
         raise StreamLogitError(
-            f"{source}, record {number}: {cause}. The file must be valid UTF-8 JSON: a list of "
-            "objects, or objects one after another. jq -c '.data[]' takes a list out of an object."
+            f"{source}, record {number}: {cause}. The file must be valid UTF-8 JSON, with null "
+            "for NaN: a list of objects, or objects one after another. To take a list out of an "
+            "object, use jq -c '.data[]'."
         ) from None

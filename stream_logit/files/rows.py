@@ -158,7 +158,8 @@ def _open(file: Path, expected: Expectation, quiet: bool) -> Iterator[_Opened]:
                 table = read_workbook(seekable(), source, expected, quiet=quiet)
                 yield _Opened(table, size, lambda: None)
             elif is_json(start, suffixes):
-                yield _Opened(read_json(stream, source, start), size, report_position)
+                rows = read_json(stream, source, start, warn=expected.warns_of_bad_json)
+                yield _Opened(rows, size, report_position)
             else:
                 table = read_delimited(stream, source, expected, quiet=quiet)
                 yield _Opened(table, size, report_position)

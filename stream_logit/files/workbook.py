@@ -30,7 +30,7 @@ def read_workbook(stream: IO[bytes], source: str, expected: Expectation, *, quie
     except (CalamineError, zipfile.BadZipFile) as error:
         raise StreamLogitError(
             f"{source} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
-            "if it has a password, save it without."
+            "otherwise save it without a password or stray cells far from the table, or as CSV."
         ) from None
     if not filled:
         raise StreamLogitError(f"{source} holds no rows.")

@@ -75,9 +75,6 @@ class BulkScorer:
             known = getattr(self._model, field.kind).get(field.path, ())
             self._folded_tokens[field] = set(map(folded, known))
         spellings = self._folded_tokens[field]
-        # A field of ids is full of unknown tokens, so they are first folded all at once.
-        if spellings.isdisjoint(map(str.strip, folded("\0".join(tokens)).split("\0"))):
-            return None
         return next((k for k, token in enumerate(tokens) if folded(token) in spellings), None)
 
 

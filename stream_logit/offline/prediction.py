@@ -11,7 +11,7 @@ from stream_logit.base.errors import RecordError, SettingsError, StreamLogitErro
 from stream_logit.base.logs import log
 from stream_logit.files.columns import Expectation, has_column, listing
 from stream_logit.files.rows import Chunk, name_of, read_chunks
-from stream_logit.model.features import NUMBER
+from stream_logit.model.features import NUMBER, RecordRules
 from stream_logit.model.json_codec import decode_json, encode_json
 from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
@@ -38,7 +38,7 @@ def predict(
     columns = {
         name: None for value in first.values[:_SAMPLE_ROWS] for name in _record(model, value)
     }
-    _check_fields(list(columns), fields, keep, source)
+    _check_fields(list(columns), fields, model.rules, keep, source)
     writer, scoring = csv.writer(output, lineterminator="\n"), _Scoring(model, source)
     writer.writerow([*map(_as_text, keep), "probability"])
     for chunk in chain([first], chunks):
@@ -96,7 +96,7 @@ def _record(model: Model, value: bytes) -> Mapping[str, Any]:
 
 
 def _check_fields(
-    columns: list[str], fields: frozenset[str], keep: Sequence[str], source: str
+    columns: list[str], fields: frozenset[str], rules: RecordRules, keep: Sequence[str], source: str
 ) -> None:
     if not columns:
         return
@@ -110,7 +110,7 @@ def _check_fields(
             f"{source} has none of the model's fields ({listing(absent)}). "
             f"Its columns are {listing(columns)}."
         )
-    if absent:
+    if absent := [name for name in absent if not rules.is_sparse(name)]:
         log.warning("%s lacks %s, which the model takes as missing.", source, listing(absent))
 
 

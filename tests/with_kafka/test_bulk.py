@@ -1,6 +1,7 @@
 """Whole batches out, as librdkafka reads them; and batches in that unpack to far more."""
 
 import json
+import subprocess
 import time
 import tracemalloc
 
@@ -14,6 +15,7 @@ from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import KafkaSettings
 from stream_logit.settings.sources import as_settings
 from tests.support import streams
+from tests.support.processes import COMMAND, ROOT
 from tests.support.waiting import wait_for
 
 RECORDS = [{"n": n, "note": "ö" * (1 + n % 90), "label": n % 2} for n in range(7000)]
@@ -40,6 +42,22 @@ def test_feed_deals_rows_in_turn_with_times_that_never_fall(kafka, on, cli, tmp_
     times = [message.timestamp()[1] for message in found]
     assert times == sorted(times) and before <= times[0] and times[-1] <= time.time() * 1000
     assert all(message.key() is None and not message.headers() for message in found)
+
+
+def test_feed_sends_lines_as_they_are_and_warns_of_one_that_is_not_json(kafka, on, cli, tmp_path):
+    lines, topic = [b'{"a": 1}', b"// note", b"{", b'{"a": 2}'], kafka.create()
+    (file := tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
+    said = cli("feed", file, on(topic)).err
+    assert said.count("will be rejected") == 1 and "line 2" in said
+    assert [message.value() for message in kafka.read(topic)] == lines
+
+
+def test_feed_sends_a_pipes_row_before_the_next_has_come(kafka):
+    words = ["feed", "-", "--topic", topic := kafka.create(), "--bootstrap-servers", kafka.address]
+    with subprocess.Popen([*COMMAND, *words], stdin=subprocess.PIPE, bufsize=0, cwd=ROOT) as feed:
+        feed.stdin.write(b'{"a": 1}\n')
+        wait_for(lambda: kafka.read(topic))
+    assert feed.returncode == 0
 
 
 def test_feed_keeps_to_its_rate(kafka, on, cli, tmp_path):
