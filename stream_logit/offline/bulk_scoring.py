@@ -6,8 +6,7 @@ import numpy as np
 
 from stream_logit.compiled.jit import Ints, Slots
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot
-from stream_logit.model.doubts import FAR
-from stream_logit.model.doubts import _folded as folded
+from stream_logit.model.doubts import FAR, folded
 from stream_logit.model.features import MAX_NAME_BYTES, Feature
 from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
