@@ -76,8 +76,7 @@ class _Scoring:
 
     def _probability(self, line: int, value: bytes) -> float | None:
         try:
-            document = decode_json(value)
-            doubts = self._model.doubts(document)
+            probability, doubts = self._model.assess(decode_json(value))
         except RecordError as error:
             self._passed_over.add(line, str(error))
             return None
@@ -85,7 +84,7 @@ class _Scoring:
             if field not in self._warned:
                 log.warning("%s, line %d: %s.", self._source, line, message)
                 self._warned.add(field)
-        return self._model.probability(document)
+        return probability
 
 
 def _record(model: Model, value: bytes) -> Mapping[str, Any]:

@@ -34,7 +34,7 @@ def sized(text: bytes) -> bytes:
 
 def bare(values: Iterable[bytes]) -> list[bytes]:
     """The contents of records that have neither key nor headers."""
-    return [b"\1%b%b\0" % (varint(len(value)), value) for value in values]
+    return [b"".join((b"\1", varint(len(value)), value, b"\0")) for value in values]
 
 
 def pack(contents: Iterable[bytes], times: Iterable[int], max_bytes: int) -> Iterator[Packed]:
@@ -53,6 +53,6 @@ def pack(contents: Iterable[bytes], times: Iterable[int], max_bytes: int) -> Ite
             records, first = [], time
             room = max_bytes - _BATCH_HEADER_BYTES - size - _FRAME_BYTES
         place, last = varint(time - first) + varint(len(records)), time
-        records.append(b"%b\0%b%b" % (varint(1 + len(place) + size), place, content))
+        records.append(b"".join((varint(1 + len(place) + size), b"\0", place, content)))
     if records:
         yield Packed(b"".join(records), len(records), first, last)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -10,8 +10,6 @@ from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.packing import pack, sized, varint
 from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
-
-_OFFSET, _BYTES, _MESSAGE = sized(b"offset"), sized(b"bytes"), sized(b"message")
 
 
 def send_rejections(
@@ -30,17 +28,22 @@ def _contents(
     keep = settings.rejected.keep_payload
 
     @cache
-    def around_offset(topic: str | None, partition: int, reason: str) -> tuple[bytes, bytes]:
-        before = _header("topic", topic or settings.input_topic) + _header("partition", partition)
-        return varint(5 + keep) + before + _OFFSET, _header("reason", reason) + _BYTES
+    def around(topic: str | None, partition: int, reason: str, digits: int) -> list[bytes]:
+        """What comes before the offset in the key, and before and after it in the headers."""
+        key = b"%d:" % partition
+        place = _header("topic", topic or settings.input_topic) + _header("partition", partition)
+        before = varint(5 + keep) + place + sized(b"offset") + varint(digits)
+        return [varint(len(key) + digits) + key, before, _header("reason", reason)]
 
+    header = lru_cache(maxsize=1024)(_header)  # in a flood, most say the same
     for partition, offset, reason, message, payload, topic in rejections:
-        before, after = around_offset(topic, partition, reason)
-        headers = before + sized(b"%d" % offset) + after + sized(b"%d" % len(payload))
-        if keep:
-            headers += _MESSAGE + sized(message.encode())
-        copy = payload[: max(max_bytes - len(headers), 0)] if keep else b""
-        yield sized(b"%d:%d" % (partition, offset)) + sized(copy) + headers
+        number = b"%d" % offset
+        key, before, after = around(topic, partition, reason, len(number))
+        said = header("message", message) if keep else b""
+        headers = b"".join((before, number, after, header("bytes", len(payload)), said))
+        if not keep or len(payload) + len(headers) > max_bytes:
+            payload = payload[: max(max_bytes - len(headers), 0) * keep]
+        yield b"".join((key, number, varint(len(payload)), payload, headers))
 
 
 def _header(name: str, value: object) -> bytes:
