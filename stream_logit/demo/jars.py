@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -17,7 +18,6 @@ from stream_logit.base.errors import StreamLogitError
 KAFKA_VERSION = "4.4.0"
 _COORDINATES = f"org.slf4j:slf4j-simple:2.0.17+org.apache.kafka:kafka_2.13:{KAFKA_VERSION}"
 _LEAST_JAVA = 17
-# jgo skips a dependency whose description fails to download, so the result is checked.
 _NEEDED = ("kafka_2.13-", "kafka-clients-", "kafka-server-", "scala-library-", "slf4j-simple-")
 
 
@@ -26,42 +26,51 @@ class NoLocalKafkaError(StreamLogitError):
 
 
 def kafka_jars() -> Path:
-    """The folder of jars. It appears only once it is complete."""
-    folder = user_cache_path("stream-logit") / f"kafka-{KAFKA_VERSION}"
+    """The folder of jars."""
+    return fetched(f"kafka-{KAFKA_VERSION}", f"Apache Kafka {KAFKA_VERSION}", _download_kafka)
+
+
+def fetched(name: str, title: str, download: Callable[[Path], None]) -> Path:
+    """A folder in the user's cache. It appears only once `download` has filled it."""
+    folder = user_cache_path("stream-logit") / name
     if folder.is_dir():
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
+        Console(stderr=True).print(f"Fetching {title}, once.", highlight=False)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = _download(Path(scratch))
+            (draft := Path(scratch) / name).mkdir()
+            download(draft)
             if not folder.is_dir():  # another process may have been quicker
                 draft.rename(folder)
     except Exception as error:  # jgo has no error type of its own
         raise NoLocalKafkaError(
-            f"Cannot fetch Apache Kafka {KAFKA_VERSION} from Maven Central into {folder.parent}: "
+            f"Cannot fetch {title} from Maven Central into {folder.parent}: "
             f"{error}. Check the network and any proxy settings, and try again."
         ) from None
     return folder
 
 
-def _download(scratch: Path) -> Path:
+def download_jars(coordinates: str, folder: Path, needed: Iterable[str]) -> None:
+    """jgo skips a dependency whose description fails to download, so `needed` are checked."""
     import jgo
 
-    console, draft = Console(stderr=True), scratch / "jars"
-    draft.mkdir()
-    console.print(f"Fetching Apache Kafka {KAFKA_VERSION}, once.", highlight=False)
+    console = Console(stderr=True)
     with console.status("Finding its jars"):
-        artifacts = jgo.resolve(_COORDINATES)
+        artifacts = jgo.resolve(coordinates)
     for artifact in track(artifacts, "Downloading", console=console, transient=True):
         jar = Path(artifact.resolve())
         if jar.suffix == ".jar" and not zipfile.is_zipfile(jar):  # an interrupted download
             jar.unlink()
             raise OSError(f"{jar.name} was incomplete")
-        shutil.copy(jar, draft)
-    for name in _NEEDED:
-        if not any(draft.glob(f"{name}*.jar")):
+        shutil.copy(jar, folder)
+    for name in needed:
+        if not any(folder.glob(f"{name}*.jar")):
             raise OSError(f"{name}*.jar did not arrive")
-    return draft
+
+
+def _download_kafka(folder: Path) -> None:
+    download_jars(_COORDINATES, folder, _NEEDED)
 
 
 def java() -> str:

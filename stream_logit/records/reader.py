@@ -1,13 +1,14 @@
 """Messages in; a batch to learn, and what was rejected or skipped, out."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from stream_logit.base.errors import RecordError, needs_extra
 from stream_logit.model.features import MAX_NAME_BYTES, RecordRules
-from stream_logit.model.json_codec import check_size, decode_json, encode_json
+from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, decode_json
 from stream_logit.records.batch import Batch, Example
+from stream_logit.records.binary.framing import Headers
 from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
 from stream_logit.records.noticed import Noticed
@@ -15,17 +16,21 @@ from stream_logit.records.reading import Reading
 from stream_logit.records.writer.writer import Writer, Written
 from stream_logit.settings.records import RecordSettings
 
-Decoder = Callable[[bytes], object]
+
+class Decoder(Protocol):
+    def to_json(self, payload: bytes, headers: Headers) -> bytes: ...
+
+    def scan(self, messages: Messages, writer: Writer) -> Written: ...
 
 
 def binary_decoder(settings: RecordSettings) -> Decoder | None:
     if settings.format == "avro":
         with needs_extra("avro"):
-            from stream_logit.records.avro import AvroDecoder
+            from stream_logit.records.avro.decoder import AvroDecoder
         return AvroDecoder(settings)
     if settings.format == "protobuf":
         with needs_extra("protobuf"):
-            from stream_logit.records.protobuf import ProtobufDecoder
+            from stream_logit.records.protobuf.decoder import ProtobufDecoder
         return ProtobufDecoder(settings)
     return None
 
@@ -43,8 +48,7 @@ class Reader:
         if self._decoder is None:
             written = self._read_json(messages)
         else:
-            everything = np.arange(messages.size)
-            written = Written(Batch.of([]), everything[:0], everything, {})
+            written = self._decoder.scan(messages, self._writer)
             if len(written.slow):
                 written = _completed(written, self._transcoded(messages.take(written.slow)))
         return Reading.of(messages, written.batch, written.kept, written.errors, written.slow)
@@ -66,7 +70,10 @@ class Reader:
 
     def example(self, payload: bytes | None) -> Example | None:
         """One JSON message by the library path; None for a tombstone or a delete."""
-        record = None if payload is None else self.rules.unwrap(decode_json(payload))
+        if payload is None:
+            return None
+        limit = len(payload) if self._decoder else MAX_MESSAGE_BYTES  # a decoder has its own
+        record = self.rules.unwrap(decode_json(payload, limit))
         if record is None:
             return None
         found = self.rules.read(record)
@@ -84,18 +91,16 @@ class Reader:
             self.noticed.negative_label(found.label)
         return Example(label, weight, features)
 
-    def to_json(self, payload: bytes) -> bytes:
-        if self._decoder is None:
-            return payload
-        check_size(payload)
-        return encode_json(self._decoder(payload))
+    def to_json(self, payload: bytes, headers: Headers | None = None) -> bytes:
+        return self._decoder.to_json(payload, headers or {}) if self._decoder else payload
 
     def _transcoded(self, messages: Messages) -> Written:
         """The library decodes each message, which is then read as the JSON that it stands for."""
         values, errors = messages.values(), {}
         for position, payload in enumerate(values):
             try:
-                values[position] = None if payload is None else self.to_json(payload)
+                if payload is not None:
+                    values[position] = self.to_json(payload, messages.headers(position))
             except RecordError as error:
                 values[position], errors[position] = None, error.with_traceback(None)
         written = self._read_json(Messages.of(values))

@@ -1,0 +1,137 @@
+"""An Avro schema, parsed for the library and as a program for the walker."""
+
+import io
+import json
+import operator
+import struct
+from typing import Any
+
+import fastavro
+from fastavro.read import LOGICAL_READERS
+
+from stream_logit.base.errors import quoted
+from stream_logit.records.avro import walker
+from stream_logit.records.binary import tape
+from stream_logit.records.binary.registry import Schema
+from stream_logit.records.binary.tape import Program, ProgramDraft
+from stream_logit.records.binary.unreadable import Unreadable, check_decimal
+
+_OURS = "stream_logit"
+_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "string", "bytes")
+_NAMED = ("record", "error", "enum", "fixed")
+_PLAIN = {
+    "null": (walker.NOTHING, tape.NULL),
+    "boolean": (walker.BYTE, tape.BOOLEAN),
+    "int": (walker.VARINT, tape.INTEGER),
+    "long": (walker.VARINT, tape.INTEGER),
+    "float": (walker.FLOAT, tape.REAL),
+    "double": (walker.DOUBLE, tape.REAL),
+    "string": (walker.COUNTED, tape.STRING),
+    "bytes": (walker.COUNTED, tape.BYTES),
+    "fixed": (walker.FIXED, tape.BYTES),
+    "enum": (walker.ENUM, tape.SYMBOL),
+    "union": (walker.UNION, tape.UNUSUAL),
+    "record": (walker.RECORD, tape.OBJECT),
+    "error": (walker.RECORD, tape.OBJECT),
+    "array": (walker.ARRAY, tape.LIST),
+    "map": (walker.MAP, tape.MAP),
+}
+_LOGICAL = {
+    "string-uuid": {"kind": tape.UUID},
+    "int-date": {"kind": tape.DATE},
+    "int-time-millis": {"kind": tape.TIME, "scale": 3},
+    "long-time-micros": {"kind": tape.TIME, "scale": 6},
+    "long-timestamp-millis": {"kind": tape.TIMESTAMP, "scale": 3},
+    "long-timestamp-micros": {"kind": tape.TIMESTAMP, "scale": 6},
+    "long-local-timestamp-millis": {"kind": tape.LOCAL_TIMESTAMP, "scale": 3},
+    "long-local-timestamp-micros": {"kind": tape.LOCAL_TIMESTAMP, "scale": 6},
+}
+
+
+class AvroSchema:
+    def __init__(self, schema: Schema) -> None:
+        named: dict[str, Any] = {}
+        try:
+            for text in (*schema.imports.values(), schema.text):
+                # The library keeps references only in a record, and one field adds no bytes.
+                field = {"name": "value", "type": json.loads(text, object_hook=_for_reading)}
+                wrapped = {"type": "record", "name": _OURS, "fields": [field]}
+                self._parsed: Any = fastavro.parse_schema(wrapped, named)
+            self.program = _Compiler(named).program(self._parsed["fields"][0]["type"])
+        except Exception as error:  # wrong schemas raise errors of every kind
+            cause = f"{type(error).__name__} {quoted(str(error))}"
+            raise ValueError(f"it is not an Avro schema ({cause})") from None
+
+    def decode(self, body: bytes) -> object:
+        wrapped: Any = fastavro.schemaless_reader(
+            io.BytesIO(body), self._parsed, None, handle_unicode_errors="surrogateescape"
+        )
+        return wrapped["value"]
+
+
+def _for_reading(part: dict[str, Any]) -> dict[str, Any]:
+    """Defaults play no part in reading with the writer's schema, and registries check none."""
+    part.pop("default", None)
+    logical = f"{part.get('type')}-{part['logicalType']}" if "logicalType" in part else None
+    if logical in LOGICAL_READERS:
+        LOGICAL_READERS[f"{part['type']}-{_OURS}"] = _read_logical
+        part |= {"logicalType": _OURS, _OURS: logical}
+    return part
+
+
+def _read_logical(data: Any, schema: Any, reader_schema: Any) -> object:
+    try:
+        if isinstance(data, bytes):
+            check_decimal(data)
+        return LOGICAL_READERS[schema[_OURS]](data, schema, reader_schema)
+    except (ArithmeticError, KeyError, TypeError, ValueError, struct.error) as error:
+        return Unreadable(f"not a valid {schema[_OURS].partition('-')[2]}: {error}")
+
+
+class _Compiler:
+    def __init__(self, named: dict[str, Any]) -> None:
+        self._named, self._draft = named, ProgramDraft()
+        self._described: dict[int, dict[str, int]] = {}
+
+    def program(self, schema: Any) -> Program:
+        self._add_children({}, [("", schema)])
+        return self._draft.finished()
+
+    def _columns(self, schema: Any) -> dict[str, int]:
+        if isinstance(schema, list):
+            schema = {"type": "union", "branches": schema}
+        elif isinstance(schema, str):
+            schema = {"type": schema} if schema in _PRIMITIVES else self._named[schema]
+        form = schema["type"]
+        if form in _NAMED and id(schema) in self._described:
+            return self._described[id(schema)]
+        columns = dict(zip(("layout", "kind"), _PLAIN[form], strict=True)) | _logical(schema)
+        if form in _NAMED:  # before its fields, which may refer to it
+            self._described[id(schema)] = columns
+        if form == "fixed":
+            columns["count"] = operator.index(schema["size"])
+        elif form == "enum":
+            self._add_children(columns, [(symbol, "null") for symbol in schema["symbols"]])
+        elif form in _NAMED:
+            self._add_children(columns, [(each["name"], each["type"]) for each in schema["fields"]])
+        elif form == "union":
+            self._add_children(columns, [("", branch) for branch in schema["branches"]])
+        elif form in ("array", "map"):
+            self._add_children(columns, [("", schema["items" if form == "array" else "values"])])
+        return columns
+
+    def _add_children(self, columns: dict[str, int], children: list[tuple[str, Any]]) -> None:
+        first = self._draft.reserve(len(children))
+        columns.update(first=first, count=len(children))
+        for node, (name, schema) in enumerate(children, first):
+            self._draft.describe(node, name, **self._columns(schema))
+
+
+def _logical(schema: dict[str, Any]) -> dict[str, int]:
+    if _OURS not in schema:
+        return {}
+    if schema[_OURS].endswith("-decimal"):
+        scale, precision = schema.get("scale", 0), schema.get("precision")
+        if type(scale) is type(precision) is int and abs(scale) < 1000 and precision > 0:
+            return {"kind": tape.DECIMAL, "scale": scale, "precision": min(precision, 1000)}
+    return _LOGICAL.get(schema[_OURS], {"kind": tape.UNUSUAL})

@@ -1,0 +1,1 @@
+"""What Avro and Protobuf share: schema ids, registries, and the way to features."""

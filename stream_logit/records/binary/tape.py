@@ -1,0 +1,174 @@
+"""A schema as a table that kernels can follow, and the values that they find with it.
+
+Each format has a walker, which checks a message against its program and lays the values on a
+tape. The library decoders run only on what a walker has found to be within the limits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from stream_logit.compiled.jit import Bytes, Ints, Table, inline, intrinsic
+from stream_logit.compiled.words import byte_at, first_marked_byte, padded, word_at
+from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
+
+MAX_VALUES = 200_000
+MAX_WIRE_DEPTH = 100
+
+# What a walker returns in place of the number of values. UNSURE is within the limits.
+UNSURE, MALFORMED, TOO_MANY, TOO_DEEP = -1, -2, -3, -4
+
+# Kinds of value, by what they keep on the tape. Only a library can read an UNUSUAL one.
+NULL, UNUSUAL = 0, 1
+REAL = 2  # `number`
+INTEGER, BOOLEAN = 3, 4  # `whole`
+STRING, BYTES, UUID = 5, 6, 7  # the message's bytes from `whole` to `stop`
+DECIMAL = 8  # those, with `scale` and `precision`
+SYMBOL = 9  # `whole` is the node that names it
+DATE = 10  # `whole` days
+TIME, TIMESTAMP, LOCAL_TIMESTAMP = 11, 12, 13  # `whole` units of 10^-`scale` seconds
+INSTANT = 14  # `whole` seconds and `stop` nanoseconds
+LARGE = 15  # `whole`, without a sign
+OBJECT, LIST, MAP = 16, 17, 18  # `whole` is the first value inside, or NONE
+
+NONE, ROOT = 0, 1  # places on the tape
+
+# These close the gaps between a varint's groups of seven bits: in pairs, in fours, then all.
+_SQUEEZES = tuple(
+    (np.uint64(high), np.uint64(gap))
+    for high, gap in ((0xFF00FF00FF00FF00, 1), (0xFFFF0000FFFF0000, 2), (0xFFFFFFFF00000000, 4))
+)
+_NODE = np.dtype(
+    [
+        ("layout", np.int8),  # how the format writes it
+        ("kind", np.int8),
+        ("wire", np.int8),
+        ("flags", np.int8),
+        ("scale", np.int16),
+        ("precision", np.int16),
+        ("first", np.uint32),  # of its fields, branches, symbols or items
+        ("count", np.uint32),  # of those, or of its bytes
+        ("number", np.int32),  # of a Protobuf field or enum value
+        ("declared", np.uint32),  # the sibling that was declared in this place
+        ("oneof", np.int32),
+        ("name_start", np.int32),
+        ("name_end", np.int32),
+        ("parent_field", np.int32),  # in the field table, when it was last met
+        ("field", np.int32),
+    ]
+)
+_VALUE = np.dtype(
+    [
+        ("kind", np.int8),
+        ("scale", np.int16),
+        ("precision", np.int16),
+        ("member", np.uint32),  # the node that names it; in a map, its key's place on the tape
+        ("next", np.uint32),
+        ("stop", np.int64),
+        ("whole", np.int64),
+        ("number", np.float64),
+    ],
+    align=True,
+)
+
+
+class Program(NamedTuple):
+    """The first node is the message's. Names lie in `texts`."""
+
+    nodes: Table
+    texts: Bytes
+
+
+class ProgramDraft:
+    def __init__(self) -> None:
+        self._nodes: list[dict[str, int]] = []
+        self._texts = bytearray()
+
+    def reserve(self, count: int) -> int:
+        """The first of that many new nodes."""
+        self._nodes += [{} for _ in range(count)]
+        return len(self._nodes) - count
+
+    def describe(self, node: int, name: str, **columns: int) -> None:
+        start = len(self._texts)
+        self._texts += name.encode(errors="surrogatepass")
+        self._nodes[node] = columns | {"name_start": start, "name_end": len(self._texts)}
+
+    def finished(self) -> Program:
+        rows = [tuple(node.get(key, 0) for key in _NODE.names or ()) for node in self._nodes]
+        return Program(np.array(rows, _NODE), padded([bytes(self._texts)]))
+
+
+class Tape(NamedTuple):
+    """`stack`, `slots` and `text` are room to work in."""
+
+    values: Table
+    stack: Ints
+    slots: Ints
+    text: Bytes
+
+    @staticmethod
+    def blank() -> "Tape":
+        return Tape(
+            np.empty(MAX_VALUES + 8, _VALUE),
+            np.empty((MAX_WIRE_DEPTH + 1, 6), np.int64),
+            np.empty(MAX_VALUES + 8, np.int64),
+            np.empty(2 * MAX_MESSAGE_BYTES, np.uint8),
+        )
+
+
+@inline
+def row(table: Table, index: int) -> Any:
+    return table[np.uint64(index)]  # an unsigned index needs no check for being negative
+
+
+@inline
+def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Where it ends, which is past `end` if it is cut short or too long, and its 64 bits."""
+    word = word_at(data, at)
+    last = first_marked_byte(~word & np.uint64(0x8080808080808080))
+    word &= np.uint64(0x7F7F7F7F7F7F7F7F) >> np.uint64(56 - 8 * min(last, 7))
+    for high, gap in _SQUEEZES:
+        word = (word & ~high) | (word & high) >> gap
+    number: Any = np.int64(word)
+    if last < 8:
+        return at + last + 1, number
+    for place in range(8, min(10, end - at)):
+        byte = byte_at(data, at + place)
+        number |= (byte & 127) << 7 * place
+        if byte < 128:
+            return at + place + 1, number
+    return end + 1, 0
+
+
+@inline
+def read_small_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """For those that mostly have one byte, so that the processor can run ahead."""
+    byte = byte_at(data, at)
+    return (at + 1, byte) if byte < 128 else read_varint(data, at, end)
+
+
+@inline
+def unzigzag(number: int) -> int:
+    return (number >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(number & 1)
+
+
+@intrinsic
+def double_of(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+@intrinsic
+def float_of(typing: Any, bits: Any) -> Any:
+    """From the low 32 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        of = context.get_value_type
+        single = builder.bitcast(builder.trunc(values[0], of(types.int32)), of(types.float32))
+        return builder.fpext(single, of(types.float64))
+
+    return types.float64(types.int64), generate
