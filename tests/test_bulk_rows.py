@@ -26,7 +26,7 @@ def expecting(decimal_comma=False, **settings):
 
 
 def table_for(expected):
-    return Table(iter([(1, HEADER)]), True, "a.csv", expected, "", quiet=True)
+    return Table(iter([(1, "\0".join(HEADER))]), True, "a.csv", expected, "", quiet=True)
 
 
 def typed(message):
@@ -50,11 +50,11 @@ def odd_row(draw, usual):
 def test_a_row_that_the_kernel_takes_is_what_the_plain_way_gives(request, options):
     draw, expected = random.Random(request.config.getoption("seed")), expecting(**options)
     usual, count = ["1", "-25", "Köln", "007", "0"], request.config.getoption("fuzz") // 4
-    rows, table = [odd_row(draw, usual) for _ in range(count)], table_for(expected)
-    table.message(2, usual)
+    rows, table = ["\0".join(odd_row(draw, usual)) for _ in range(count)], table_for(expected)
+    table.message(2, "\0".join(usual))
     kinds = [column.holds_words for column in table.columns]
     writer = BulkWriter(table.columns, HEADER, expected)
-    written = list(writer.messages(["\0".join(row) for row in rows]))
+    written = list(writer.messages(rows))
     for row, message in zip(rows, written, strict=True):
         if message:
             assert typed(message) == typed(table.message(2, row)), row
@@ -64,7 +64,7 @@ def test_a_row_that_the_kernel_takes_is_what_the_plain_way_gives(request, option
 
 def test_ordinary_cells_are_all_taken():
     table = table_for(expected := expecting())
-    table.message(2, ["", "1", "word", "", "1"])
+    table.message(2, "\0".join(["", "1", "word", "", "1"]))
     numbers = ["1", "-0.50", ".5", "+3", "1e-05", "007", "", " 2 ", "NA", "9" * 30]
     words = ["New York", "Köln", "東京", 'a "b"\nc', "68fd1e64", "TRUE", "1,2", "“x”", "12", "?"]
     rows = [f"7\0{x}\0{word}\0{x}\0001" for x in numbers for word in words]

@@ -67,6 +67,7 @@ SAME = {
     "tabs.tsv": table(delimiter="\t"),
     "bars.txt": table(delimiter="|"),
     "quoted.csv": table(quoting=csv.QUOTE_ALL),
+    "quoted-later.csv": CLEAN[:2000] + CLEAN[2000:].replace("Oslo", '"Oslo"'),
     "byte-order-mark.csv": "\ufeff" + CLEAN,
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),

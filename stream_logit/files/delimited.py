@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
@@ -47,12 +47,20 @@ def _lines(text: IO[str], source: str) -> Iterator[str]:
         ) from None
 
 
-def _rows(lines: Iterable[str], delimiter: str, source: str, first_line: int) -> Iterator[Cells]:
+def _rows(
+    lines: Iterator[str], delimiter: str, source: str, first_line: int
+) -> Iterator[tuple[int, str]]:
+    for text in lines:  # until the first quote, a line is a row and needs no parser
+        if '"' in text or delimiter == " ":
+            lines = chain([text], lines)
+            break
+        yield first_line, text.rstrip("\r\n").replace(delimiter, "\0")
+        first_line += 1
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = first_line
     try:
         for row in reader:
-            yield line, row
+            yield line, "\0".join(row)
             line = first_line + reader.line_num
     except csv.Error as error:
         raise StreamLogitError(

@@ -92,9 +92,8 @@ def _chunks(rows: Iterable[tuple[int, bytes]], size: int) -> Iterator[Chunk]:
     if not isinstance(rows, Table):
         yield from map(Chunk._make, _gathered(rows, size))
         return
-    for lines, texts, large in _gathered(((n, "\0".join(cells)) for n, cells in rows.rows), size):
-        messages = zip(lines, rows.messages(lines, texts, compiled=large), strict=True)
-        for kept, values, _ in _gathered((row for row in messages if row[1]), 0):
+    for lines, texts, large in _gathered(rows.rows, size):
+        for kept, values, _ in _gathered(rows.messages(lines, texts, compiled=large), 0):
             yield Chunk(kept, values, large)
 
 

@@ -9,7 +9,7 @@ from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.files.cells import Column
 from stream_logit.files.columns import Expectation
-from stream_logit.files.header import Cells, trimmed
+from stream_logit.files.header import trimmed
 from stream_logit.model.json_codec import encode_json
 
 if TYPE_CHECKING:
@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 
 
 class Table:
-    """`rows` are those after the header. `ragged_fix` is the advice for a row of another width."""
+    """A row is its line's number and its cells joined by NUL, which no cell holds.
+
+    `ragged_fix` is the advice for a row of another width.
+    """
 
     def __init__(
         self,
-        rows: Iterator[Cells],
+        rows: Iterator[tuple[int, str]],
         has_header: bool,
         source: str,
         expected: Expectation,
@@ -30,11 +33,10 @@ class Table:
         quiet: bool,
     ) -> None:
         self.expected, self._source, self._ragged_fix = expected, source, ragged_fix
-        stripped = ((line, [cell.strip() for cell in row]) for line, row in rows)
-        line, first = next((row for row in stripped if any(row[1])), (0, []))
-        if not first:
+        line, row = next((each for each in rows if any(_cells(each[1]))), (0, ""))
+        if not any(first := _cells(row)):
             raise StreamLogitError(f"{source} holds no rows.")
-        self.rows = rows if has_header else chain([(line, first)], rows)
+        self.rows = rows if has_header else chain([(line, row)], rows)
         self.header = trimmed(first) if has_header else []
         names = self.header or _numbered(len(trimmed(first)), expected)
         names = expected.names_for(names, source, quiet=quiet)
@@ -47,11 +49,14 @@ class Table:
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         return ((line, json) for line, row in self.rows if (json := self.message(line, row)))
 
-    def messages(self, lines: list[int], rows: list[str], *, compiled: bool) -> Iterator[bytes]:
-        """As `message` for each row, whose cells are joined by NUL."""
+    def messages(
+        self, lines: list[int], rows: list[str], *, compiled: bool
+    ) -> Iterator[tuple[int, bytes]]:
+        """As iterating does, for these of its rows."""
         written = self._bulk.messages(rows) if compiled else repeat(b"")
         for line, row, message in zip(lines, rows, written, strict=False):
-            yield message or self.message(line, row.split("\0"))
+            if message := message or self.message(line, row):
+                yield line, message
 
     @cached_property
     def _bulk(self) -> "BulkWriter":
@@ -59,9 +64,9 @@ class Table:
 
         return BulkWriter(self.columns, self.header, self.expected)
 
-    def message(self, line: int, row: list[str]) -> bytes:
+    def message(self, line: int, row: str) -> bytes:
         """Empty for a blank row or a repeated header."""
-        cells, width = [cell.strip() for cell in row], len(self.columns)
+        cells, width = _cells(row), len(self.columns)
         try:
             if not any(cells) or self._repeats_header(cells):
                 return b""
@@ -88,6 +93,10 @@ class Table:
                 "file the same order"
             )
         return again == self.header
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.split("\0")]
 
 
 def _numbered(width: int, expected: Expectation) -> list[str]:

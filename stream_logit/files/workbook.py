@@ -39,7 +39,7 @@ def read_workbook(stream: IO[bytes], source: str, expected: Expectation, *, quie
     if filled and not quiet:
         log.warning("%s: read the sheet %s, and not %s.", source, quoted(name), listing([*filled]))
     header, line = find_header([(n, trimmed(row)) for n, row in sample], source, expected, quiet)
-    table = chain((row for row in sample if row[0] >= line), rows)
+    table = ((n, "\0".join(cells)) for n, cells in chain(sample, rows) if n >= line)
     return Table(table, header, source, expected, "Give each column a name", quiet=quiet)
 
 
