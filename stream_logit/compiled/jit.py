@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from stream_logit.compiled.cache import cache_for
-from stream_logit.compiled.linked_only import LinkedOnly
+from stream_logit.compiled.pipelines import CalledPipeline, InlinePipeline, KernelPipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
@@ -26,26 +26,27 @@ Flags = NDArray[np.bool_]
 Table = NDArray[Any]
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": LinkedOnly}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 # Widens any integer to the one type that kernels count in.
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelPipeline, **_OPTIONS)(function)
     compiled._cache = cache_for(function)
     return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
     """A compiled function that only kernels call."""
-    return cast(Function, numba.njit(forceinline=True, **_INNER, **_OPTIONS)(function))
+    compiled = numba.njit(pipeline_class=InlinePipeline, forceinline=True, **_INNER)(function)
+    return cast(Function, compiled)
 
 
 def called(function: Function) -> Function:
     """As `inline`, but compiled once for all its callers, whatever constants they pass."""
-    compiled = numba.njit(**_INNER, **_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=CalledPipeline, forceinline=False, **_INNER)(function)
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template(
         tuple(map(numba.types.unliteral, kinds)), named
