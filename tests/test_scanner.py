@@ -12,7 +12,7 @@ from stream_logit.base.errors import RecordError
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.records import RecordSettings
-from tests.support import fuzzed_json, streams
+from tests.support import fuzzed_json, memory, streams
 
 SETTINGS = [
     {},
@@ -50,9 +50,12 @@ def compare_paths(reader, payloads):
 def fuzz(request, make, settings, share):
     draw = random.Random(request.config.getoption("seed"))
     reader = Reader(RecordSettings(**settings))
+    compare_paths(reader, [b"{}"])  # compiles first
     for _ in range(max(1, int(share * request.config.getoption("fuzz") / len(SETTINGS) / 200))):
         payloads = [make(draw, settings) for _ in range(200)]
-        yield reader, payloads, compare_paths(reader, payloads)
+        with memory.capped(200 << 20):
+            left = compare_paths(reader, payloads)
+        yield reader, payloads, left
 
 
 @pytest.mark.timeout(0)

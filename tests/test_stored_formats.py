@@ -15,7 +15,8 @@ from stream_logit.settings.sources import validate_settings
 from tests.support.offline import read
 from tests.support.oracles import sigmoid
 
-FOLDERS = sorted(Path(__file__).with_name("formats").iterdir())
+FORMATS = Path(__file__).with_name("formats")
+FOLDERS = sorted(file.parent for file in FORMATS.glob("*/export.npz"))
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
@@ -46,3 +47,11 @@ def test_the_published_model_scores_as_it_did(stored):
     folder, expected = stored
     for model in (Model.load(folder / "model.json"), Backup.load(folder / "export.npz").published):
         assert model.probabilities(expected["records"]) == pytest.approx(expected["published"])
+
+
+def test_a_model_of_format_2_scores_as_it_did_also_from_a_backup(tmp_path):
+    expected = json.loads((FORMATS / "2-needs/expected.json").read_bytes())
+    Backup([], Model.load(FORMATS / "2-needs/model.json")).save(tmp_path / "export.npz")
+    model = Backup.load(tmp_path / "export.npz").published
+    assert (model.format, model.needs) == (2, ["encoded", "exact_paths", "missing", "vectors"])
+    assert model.probabilities(expected["records"]) == pytest.approx(expected["published"])

@@ -52,8 +52,9 @@ class Doubts:
             if path not in self._spreads:
                 return f"holds the number {value:g}, where the model has categories"
             center, scale = self._spreads[path]
-            # Without standardizing, a model does not record what it has seen.
-            if (center, scale) != (0, 1) and abs(value - center) > FAR * scale:
+            unmeasured = (center, scale) == (0, 1)  # as without standardizing
+            rare_flag = value == 1 and 0 <= center < 1 and scale > 1e-3
+            if not (unmeasured or rare_flag) and abs(value - center) > FAR * scale:
                 return f"is {value:g}, far outside what was learned ({center:g} ± {scale:g})"
             return None
         known = self._tokens[kind].get(path, {})
@@ -72,7 +73,7 @@ class Doubts:
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip()
+    return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".,;:!")
 
 
 def _shown(text: str, other: str) -> str:

@@ -33,6 +33,8 @@ def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
     prefixed = has_registry_prefix(payload)
     body = payload[REGISTRY_PREFIX_BYTES:] if prefixed else payload.removeprefix(codecs.BOM_UTF8)
     try:
+        if body[:1] == b"{" and body.rstrip()[-1:] != b"}":  # seen without the cost of parsing
+            raise ValueError("it starts with { and does not end with }, as if it were cut off")
         document = pydantic_core.from_json(body, allow_inf_nan=True, cache_strings="keys")
     except ValueError as error:
         if "recursion limit" in str(error):

@@ -33,6 +33,7 @@ class PathRules:
         ] + [(pattern, Role.NUMERIC) for pattern in settings.vectors]
         self._exact = {DELETED: Role.IGNORE} | dict(listed)
         self._globs = [(glob_regex(pattern), role) for pattern, role in listed if "*" in pattern]
+        self._any_glob = _any_of(pattern for pattern, _ in listed if "*" in pattern)
         self._own = {settings.label: Role.LABEL, settings.weight: Role.WEIGHT}
         wanted = [path for path, role in listed if role is not Role.IGNORE and "*" not in path]
         wanted += filter(None, self._own)
@@ -53,6 +54,8 @@ class PathRules:
         """
         if path in self._own:
             return self._own[path]
+        if "." not in path and len(path) <= MAX_NAME_BYTES and not self._any_glob.fullmatch(path):
+            return self._exact.get(path, Role.AUTO)
         role, globs = Role.AUTO, self._globs
         for prefix in prefixes(path[:MAX_NAME_BYTES]):
             if prefix in self._exact:

@@ -7,7 +7,14 @@ from stream_logit.compiled.words import as_word, byte_at, first_bytes, peek, wor
 from stream_logit.records.json.strings import QUOTE, closing_quote, unescape
 from stream_logit.records.numerals import FAILED, MINUS, ZERO, is_integer, read_number
 from stream_logit.records.writer import values
-from stream_logit.records.writer.fields import CONTAINER, NOTHING, NUMBER, WORD, is_skipped
+from stream_logit.records.writer.fields import (
+    CONTAINER,
+    NOTHING,
+    NUMBER,
+    WORD,
+    entry_of,
+    is_skipped,
+)
 from stream_logit.records.writer.state import State
 from stream_logit.records.writer.values import FALSE, TRUE
 
@@ -83,7 +90,7 @@ def add_scalar(state: State, field: int, data: Bytes, at: int, end: int, text: B
         return stop
     if math.isnan(number):
         values.give_up(state)
-    elif not is_integer(data, at, stop):
+    elif entry_of(state, field).plain_numbers or not is_integer(data, at, stop):
         values.add_number(state, field, -0.0 if number == 0 and byte == MINUS else number)
     elif stop - at < 16:
         values.add_integer(state, field, int(number))

@@ -107,7 +107,7 @@ def _see(state: State, entry: Any) -> None:
     state.seen_in[entry.twin] = state.stamp
 
 
-@called
+@inline
 def visit(state: State, field: int) -> int:
     """The field's action, or SKIP where there is nothing to do."""
     entry = entry_of(state, field)
