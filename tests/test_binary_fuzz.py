@@ -1,9 +1,13 @@
 """The compiled Avro and Protobuf paths against the libraries. `make fuzz` runs many more."""
 
+import gc
 import json
 import random
 import resource
+import uuid
 from collections import Counter
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import psutil
 import pytest
@@ -15,7 +19,8 @@ from stream_logit.records.reader import Reader
 from stream_logit.settings.records import RecordSettings
 from tests.support import streams
 from tests.support.offline import read
-from tests.support.random_schemas import RandomAvro, RandomProtobuf
+from tests.support.random_avro import RandomAvro
+from tests.support.random_protobuf import RandomProtobuf
 from tests.support.schemas import (
     avro_schema,
     contents,
@@ -35,7 +40,7 @@ SETTINGS = [
     {"missing": ["x", "1", "0.0", "A"], "vectors": ["v"], "encoded": ["y"], "weight": "w"},
 ]
 SCHEMAS_AT_ONCE, BATCH = 3, 150
-SHARE_OF_FUZZ = 16  # the libraries take this much longer than JSON's
+SHARE_OF_FUZZ = 25  # for each format, as schemas and libraries take far longer than JSON
 CLAIMS = [b"", b"\0", b"\1", b"\x80", b"\xff" * 10, zigzag(400_000_000), zigzag(-(2**63))]
 CLAIMS += [varint(2**31), varint(2**32 + 1), zigzag(150_000), b"\x0b", b"\x0c"]
 SPARE_MEMORY = 1 << 30
@@ -46,7 +51,9 @@ def capped_memory():
     limits = resource.getrlimit(resource.RLIMIT_AS)
     cap = psutil.Process().memory_info().vms + SPARE_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (cap, limits[1]))
+    gc.freeze()
     yield
+    gc.unfreeze()
     resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
@@ -116,6 +123,7 @@ def test_both_paths_give_the_same_features_or_the_same_rejection(
     draw, counts = random.Random(request.config.getoption("seed")), Counter()
     cases = max(len(SETTINGS), request.config.getoption("fuzz") // SHARE_OF_FUZZ // BATCH)
     for case in range(cases):
+        gc.collect()  # each reader reserves addresses
         settings = SETTINGS[case % len(SETTINGS)]
         root = settings["root"].split(".") if "root" in settings else []
         source, write = make_case(draw, root, registry, tmp_path)
@@ -161,6 +169,44 @@ def test_ordinary_records_all_take_the_compiled_path(registry, tmp_path, make):
         reading = read([*messages, None], format=kind, registry={"url": registry.url})
         assert contents(reading) == contents(read(records))
         assert reading.slow.size == 0 and reading.skipped == 1
+
+
+def test_ids_times_and_amounts_take_the_compiled_path(registry, tmp_path):
+    at, name = datetime(2024, 2, 29, 1, 2, 3, 4000, UTC), uuid.UUID(int=0xABC << 100)
+    fields = {
+        "label": "boolean",
+        "id": {"type": "string", "logicalType": "uuid"},
+        "at": ["null", {"type": "long", "logicalType": "timestamp-millis"}],
+        "day": {"type": "int", "logicalType": "date"},
+        "sum": {"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 18},
+        "key": "long",
+    }
+    record = {"label": True, "id": name, "at": at, "day": date(1, 3, 1), "sum": Decimal("-1234.5")}
+    envelope = avro_schema({"after": ["null", avro_schema(fields)]}, "Envelope")
+    changes = [{"after": record | {"key": 2**62 + 1}}, {"after": None}]
+    as_avro = record | {"id": str(name), "at": "2024-02-29T01:02:03.004000Z", "day": "0001-03-01"}
+    as_avro |= {"sum": -1234.5, "key": str(2**62 + 1)}
+    text = """syntax = "proto3"; import "google/protobuf/timestamp.proto";
+        import "google/protobuf/wrappers.proto"; import "confluent/type/decimal.proto";
+        message Row { bool label = 1; uint64 key = 2; google.protobuf.Timestamp at = 3;
+            confluent.type.Decimal sum = 4; google.protobuf.StringValue id = 5; }
+        message Event { Row after = 1; }"""
+    row = {"key": 2**64 - 1, "at": at, "sum": {"value": b"\xff", "scale": 3}, "id": {"value": "a"}}
+    as_protobuf = {"label": False, "key": str(2**64 - 1), "at": "2024-02-29T01:02:03.004Z"}
+    as_protobuf |= {"sum": -0.001, "id": "a"}
+    event, rules = proto_class(tmp_path, text), {"categorical": ["id", "at", "key"]}
+    cases = {
+        "avro": (registry.avro(envelope, changes), as_avro, {"registry": {"url": registry.url}}),
+        "protobuf": (
+            registry.protobuf(event, [{"after": row}]),
+            as_protobuf,
+            {"schema_file": tmp_path / "event.desc", "message": "Event"},
+        ),
+    }
+    for kind, (messages, expected, source) in cases.items():
+        reading = read(messages, format=kind, root="after", **source, **rules)
+        assert contents(reading) == contents(read([expected], **rules))
+        assert reading.slow.size == 0
 
 
 def test_a_cut_off_value_is_never_completed_by_the_bytes_after_it(tmp_path):

@@ -6,6 +6,9 @@ import tracemalloc
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.settings.records import RecordSettings
 from tests.support.offline import features_of, read, rejection_of
 from tests.support.schemas import avro_schema, counted, proto_class, serving_registry, zigzag
 
@@ -188,19 +191,15 @@ def test_a_protobuf_value_that_means_nothing_matters_only_where_it_is_read(tmp_p
 
 
 def rejected_lightly(message, local):
-    read([b""], **local)
+    reader, messages = Reader(RecordSettings(**local)), Messages.of([message])
+    reader.read(Messages.of([b"\xff"]))  # this loads the kernels
     tracemalloc.start()
     try:
-        rejection = rejection_of(message, **local)
-        peak = tracemalloc.get_traced_memory()[1]
-        rejection_of(b"\xff", **local)
-        tracemalloc.reset_peak()
-        rejection_of(b"\xff", **local)
-        # Less what a reader takes in any case, and room for features.
-        assert peak - tracemalloc.get_traced_memory()[1] < 1e6 + 30 * len(message)
+        (rejection,) = reader.read(messages).rejections
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000 + 5 * len(message)
     finally:
         tracemalloc.stop()
-    return rejection.reason
+    return rejection
 
 
 NULLS = {"type": "array", "items": "null"}
@@ -221,7 +220,7 @@ NULLS = {"type": "array", "items": "null"}
     ids=lambda value: str(value)[:40],
 )
 def test_avro_that_claims_too_much_is_rejected_before_it_is_decoded(tmp_path, kind, body):
-    assert rejected_lightly(b"\2" + body, bare_avro(tmp_path, {"x": kind})) == "too_large"
+    assert rejected_lightly(b"\2" + body, bare_avro(tmp_path, {"x": kind})).reason == "too_large"
 
 
 def test_protobuf_that_holds_too_much_is_rejected_before_it_is_decoded(tmp_path):
@@ -231,16 +230,17 @@ def test_protobuf_that_holds_too_much_is_rejected_before_it_is_decoded(tmp_path)
     local, nested = bare_protobuf(tmp_path, fields)[1], b""
     for _ in range(500):
         nested = counted(5, nested)
-    many = [b"\x12\0" * 450_000, b"\x12\0" * 150_000, b"\x1a\0" * 9000, counted(4, bytes(900_000))]
-    for message in (*many, nested):
-        assert rejected_lightly(message, local) == "too_large"
+    for message in (b"\x12\0" * 450_000, b"\x1a\0" * 9000, counted(4, bytes(900_000))):
+        assert "over 200,000 values" in rejected_lightly(message, local).message
+    assert rejected_lightly(nested, local).reason == "too_large"
 
 
-def test_a_long_list_may_be_ignored(tmp_path):
+def test_a_long_list_is_rejected_unless_it_is_ignored(tmp_path):
     local = bare_avro(tmp_path, {"x": {"type": "array", "items": "int"}})
     assert features_of(b"\2" + zigzag(150_000) + bytes(150_001), **local, ignore=["x"]) == {}
     local = bare_protobuf(tmp_path, "repeated int32 x = 2;")[1]
     assert features_of(counted(2, bytes(150_000)), **local, ignore=["x"]) == {}
+    assert "over 10,000 items" in rejection_of(counted(2, bytes(150_000)), **local).message
 
 
 @pytest.mark.parametrize("kind", [["int", "long"], {"type": "enum", "name": "E", "symbols": ["A"]}])

@@ -1,5 +1,6 @@
 """Messages in; a batch to learn, and what was rejected or skipped, out."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,6 @@ from stream_logit.base.errors import RecordError, needs_extra
 from stream_logit.model.features import MAX_NAME_BYTES, RecordRules
 from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, decode_json
 from stream_logit.records.batch import Batch, Example
-from stream_logit.records.binary.framing import Headers
 from stream_logit.records.json.scanner import Scanner
 from stream_logit.records.messages import Messages
 from stream_logit.records.noticed import Noticed
@@ -18,7 +18,7 @@ from stream_logit.settings.records import RecordSettings
 
 
 class Decoder(Protocol):
-    def to_json(self, payload: bytes, headers: Headers) -> bytes: ...
+    def to_json(self, payload: bytes, headers: Mapping[bytes, bytes]) -> bytes: ...
 
     def scan(self, messages: Messages, writer: Writer) -> Written: ...
 
@@ -91,7 +91,7 @@ class Reader:
             self.noticed.negative_label(found.label)
         return Example(label, weight, features)
 
-    def to_json(self, payload: bytes, headers: Headers | None = None) -> bytes:
+    def to_json(self, payload: bytes, headers: Mapping[bytes, bytes] | None = None) -> bytes:
         return self._decoder.to_json(payload, headers or {}) if self._decoder else payload
 
     def _transcoded(self, messages: Messages) -> Written:

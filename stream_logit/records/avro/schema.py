@@ -13,7 +13,7 @@ from stream_logit.base.errors import quoted
 from stream_logit.records.avro import walker
 from stream_logit.records.binary import tape
 from stream_logit.records.binary.registry import Schema
-from stream_logit.records.binary.tape import Program, ProgramDraft
+from stream_logit.records.binary.tape import Program, ProgramDraft, usually
 from stream_logit.records.binary.unreadable import Unreadable, check_decimal
 
 _OURS = "stream_logit"
@@ -108,23 +108,39 @@ class _Compiler:
         columns = dict(zip(("layout", "kind"), _PLAIN[form], strict=True)) | _logical(schema)
         if form in _NAMED:  # before its fields, which may refer to it
             self._described[id(schema)] = columns
-        if form == "fixed":
+        if columns["layout"] in walker.USUAL:
+            columns |= usually(columns["layout"], b"")
+        elif form == "fixed":
             columns["count"] = operator.index(schema["size"])
         elif form == "enum":
             self._add_children(columns, [(symbol, "null") for symbol in schema["symbols"]])
         elif form in _NAMED:
             self._add_children(columns, [(each["name"], each["type"]) for each in schema["fields"]])
         elif form == "union":
-            self._add_children(columns, [("", branch) for branch in schema["branches"]])
+            branches = self._add_children(columns, [("", each) for each in schema["branches"]])
+            columns |= _nullable(branches)
         elif form in ("array", "map"):
             self._add_children(columns, [("", schema["items" if form == "array" else "values"])])
         return columns
 
-    def _add_children(self, columns: dict[str, int], children: list[tuple[str, Any]]) -> None:
+    def _add_children(
+        self, columns: dict[str, int], children: list[tuple[str, Any]]
+    ) -> list[dict[str, int]]:
         first = self._draft.reserve(len(children))
         columns.update(first=first, count=len(children))
-        for node, (name, schema) in enumerate(children, first):
-            self._draft.describe(node, name, **self._columns(schema))
+        described = [self._columns(schema) for _, schema in children]
+        for position, (name, _) in enumerate(children):
+            self._draft.describe(first + position, name, **described[position])
+        return described
+
+
+def _nullable(branches: list[dict[str, int]]) -> dict[str, int]:
+    """A union of null and a plain value carries what is needed to read that value."""
+    for index, branch in enumerate(branches if len(branches) == 2 else ()):
+        if branch["layout"] in walker.USUAL and branches[1 - index]["layout"] == walker.NOTHING:
+            meaning = {key: branch.get(key, 0) for key in ("kind", "scale", "precision")}
+            return meaning | usually(branch["layout"], bytes([2 * index]))
+    return {}
 
 
 def _logical(schema: dict[str, Any]) -> dict[str, int]:

@@ -16,6 +16,7 @@ from stream_logit.records.binary.tape import (
     Tape,
     double_of,
     float_of,
+    has_lead,
     read_small_varint,
     read_varint,
     row,
@@ -23,6 +24,7 @@ from stream_logit.records.binary.tape import (
 )
 
 NOTHING, BYTE, VARINT, FLOAT, DOUBLE, COUNTED, FIXED, ENUM, UNION, RECORD, ARRAY, MAP = range(12)
+USUAL = (VARINT, FLOAT, DOUBLE, COUNTED)
 
 
 @kernel
@@ -34,6 +36,11 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
     holder, within, member, left = wide(NONE), wide(RECORD), wide(0), wide(1)
     previous = holder
     while True:
+        if within == RECORD and left <= MAX_VALUES - place:
+            at, count = _read_usual_run(data, at, end, nodes, member, left, values, place)
+            if count:
+                row(values, previous)["next"], previous = place, place + count - 1
+                place, member, left = place + count, member + count, left - count
         if left == 0:
             if within != RECORD:
                 at, left = _read_block_start(data, at, end)
@@ -83,6 +90,41 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
             if at > end:
                 return MALFORMED
         place += 1
+
+
+@inline
+def _read_usual_run(
+    data: Bytes, at: int, end: int, nodes: Table, member: int, left: int, values: Table, place: int
+) -> tuple[int, int]:
+    """Reads numbers and short strings that may be null. Returns where it stopped, and how many."""
+    count = 0
+    while count < left:
+        node, value = row(nodes, member + count), row(values, place + count)
+        start, layout = at + wide(node["lead_length"]), node["usual"]
+        if start >= end:
+            break
+        value["kind"], value["scale"] = node["kind"], node["scale"]
+        if not has_lead(data, at, node):
+            if byte_at(data, at) != node["lead"] ^ 2:  # the other of two branches
+                break
+            value["kind"], stop = kinds.NULL, start
+        elif layout == DOUBLE:
+            value["number"], stop = double_of(wide(word_at(data, start))), start + 8
+        elif layout == COUNTED and byte_at(data, start) & 0x81 == 0:
+            stop = start + 1 + (byte_at(data, start) >> 1)
+            value["whole"], value["stop"], value["precision"] = start + 1, stop, node["precision"]
+        elif layout == VARINT:
+            stop, number = read_varint(data, start, end)
+            value["whole"] = unzigzag(number)
+        elif layout == FLOAT:
+            value["number"], stop = float_of(wide(word_at(data, start))), start + 4
+        else:
+            break
+        if stop > end:
+            break
+        value["member"], value["next"] = member + count, place + count + 1
+        at, count = stop, count + 1
+    return at, count
 
 
 @inline

@@ -48,8 +48,12 @@ def _add_values(state: State, data: Bytes, nodes: Table, texts: Bytes, tape: Tap
     # The open container's field and kind, and the next value's place and position.
     parent, within, place, position = wide(TOP), wide(root["kind"]), root["whole"], 0
     depth = 0
-    while place != NONE or depth:
+    while True:
+        if within == kinds.OBJECT:
+            place = _add_usual_run(state, parent, data, nodes, values, place)
         if place == NONE:
+            if depth == 0:
+                return
             depth -= 1
             parent, within = stack[depth, 0], stack[depth, 1]
             place, position = stack[depth, 2], stack[depth, 3]
@@ -63,24 +67,43 @@ def _add_values(state: State, data: Bytes, nodes: Table, texts: Bytes, tape: Tap
         else:
             field = _keyed_field(state, parent, row(values, value["member"]), data, tape.text)
 
-        if kind == kinds.REAL:
-            writer.add_number(state, field, value["number"])
-        elif kind == kinds.INTEGER:
-            writer.add_integer(state, field, value["whole"])
-        elif fields.is_skipped(state, field):
+        if fields.is_skipped(state, field):
             continue
-        elif kind == kinds.STRING and is_utf8(data, value["whole"], value["stop"]):
-            writer.add_text(state, field, data, value["whole"], value["stop"])
-        elif kind == kinds.NULL:
-            writer.add_null(state, field)
-        elif kind < kinds.OBJECT:
-            _add_other(state, field, value, data, nodes, texts, tape.text)
+        if kind < kinds.OBJECT:
+            _add_single(state, field, value, data, nodes, texts, tape.text)
         elif entry_of(state, field).action == actions.VECTOR:
             _add_vector(state, field, value, values, nodes, texts)
         elif writer.open_container(state, field, kind == kinds.LIST):
             stack[depth, 0], stack[depth, 1] = parent, within
             stack[depth, 2], stack[depth, 3] = place, position
             parent, within, place, position, depth = field, kind, value["whole"], 0, depth + 1
+
+
+@inline
+def _add_usual_run(
+    state: State, parent: int, data: Bytes, nodes: Table, values: Table, place: int
+) -> int:
+    """Adds numbers and strings in fields that were met before. Returns where it stopped."""
+    while place != NONE:
+        value = row(values, place)
+        node, kind = row(nodes, value["member"]), value["kind"]
+        if node["parent_field"] != parent:
+            break
+        field = wide(node["field"])
+        if kind == kinds.REAL:
+            writer.add_number(state, field, value["number"])
+        elif kind == kinds.INTEGER:
+            writer.add_integer(state, field, value["whole"])
+        elif fields.is_skipped(state, field):
+            pass
+        elif kind == kinds.STRING and is_utf8(data, value["whole"], value["stop"]):
+            writer.add_text(state, field, data, value["whole"], value["stop"])
+        elif kind == kinds.NULL:
+            writer.add_null(state, field)
+        else:
+            break
+        place = wide(value["next"])
+    return place
 
 
 @inline
@@ -115,12 +138,20 @@ def _keyed_field(state: State, parent: int, key: Any, data: Bytes, text: Bytes) 
     return fields.member(state, parent, text, 0, spell_whole(key["whole"], True, text))
 
 
-@called
-def _add_other(
+@inline
+def _add_single(
     state: State, field: int, value: Any, data: Bytes, nodes: Table, texts: Bytes, text: Bytes
 ) -> None:
     kind, whole = value["kind"], value["whole"]
-    if kind == kinds.BOOLEAN:
+    if kind == kinds.REAL:
+        writer.add_number(state, field, value["number"])
+    elif kind == kinds.INTEGER:
+        writer.add_integer(state, field, whole)
+    elif kind == kinds.STRING and is_utf8(data, whole, value["stop"]):
+        writer.add_any_text(state, field, data, whole, value["stop"])
+    elif kind == kinds.NULL:
+        writer.add_null(state, field)
+    elif kind == kinds.BOOLEAN:
         writer.add_boolean(state, field, whole != 0)
     elif kind == kinds.SYMBOL:
         node = row(nodes, whole)

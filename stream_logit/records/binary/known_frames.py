@@ -5,16 +5,18 @@ with the same bytes, and agree in the headers that can hold an id.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Ints, Keys, Table, inline, kernel
-from stream_logit.compiled.words import SLACK, hash_bytes, hash_on, padded, same_bytes
+from stream_logit.compiled.words import SLACK, hash_bytes, hash_on, same_bytes
 from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
 from stream_logit.records.binary.framing import HEADER_NAMES
 from stream_logit.records.binary.tape import Program, ProgramDraft, read_small_varint, row
 from stream_logit.records.messages import TOMBSTONE, Messages
+from stream_logit.records.names import Names
 
 _MAX_FRAMES = 256
 _MAX_PREFIX = 160
@@ -45,9 +47,6 @@ class Matched(NamedTuple):
 class KnownFrames:
     def __init__(self) -> None:
         self._frames = np.zeros(_MAX_FRAMES, _FRAME)
-        self._header_keys = np.empty(len(HEADER_NAMES), np.uint64)
-        lengths = np.array([len(name) for name in HEADER_NAMES], np.int64)
-        _hash_each(padded(HEADER_NAMES), lengths, self._header_keys)
         self._clear()
 
     def _clear(self) -> None:
@@ -62,7 +61,7 @@ class KnownFrames:
             self._clear()
         chosen, signatures = np.full(messages.size, _UNKNOWN), np.empty(messages.size, np.uint64)
         data, starts, lengths = messages.data, messages.starts, messages.lengths
-        given = data, starts, lengths, messages.ends, self._header_keys, chosen, signatures
+        given = data, starts, lengths, messages.ends, _header_keys(), chosen, signatures
         if _match(*given, self._frames[: self._count]):
             for position in np.flatnonzero(chosen == _UNKNOWN).tolist():
                 wanted = chosen[position] == _UNKNOWN and self._count < _MAX_FRAMES
@@ -81,18 +80,16 @@ class KnownFrames:
         frame["prefix"][: len(prefix)] = list(prefix)
 
 
+@cache
+def _header_keys() -> Keys:
+    return Names.of(HEADER_NAMES).keys()
+
+
 @inline
 def located(matched: Matched, m: int) -> tuple[int, int, Table]:
     """Where the message's value starts and ends, and its nodes, if it has a frame."""
     frame, start = row(matched.frames, max(matched.chosen[m], 0)), matched.starts[m]
     return start + frame["length"], start + matched.lengths[m], matched.nodes[frame["first_node"] :]
-
-
-@kernel
-def _hash_each(data: Bytes, lengths: Ints, keys: Keys) -> None:
-    at = 0
-    for k in range(len(keys)):
-        keys[k], at = hash_bytes(data, at, at + lengths[k], 0), at + lengths[k]
 
 
 @kernel

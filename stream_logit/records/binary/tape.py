@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from stream_logit.compiled.jit import Bytes, Ints, Table, inline, intrinsic
+from stream_logit.compiled.jit import Bytes, Ints, Table, called, inline, intrinsic, wide
 from stream_logit.compiled.words import byte_at, first_marked_byte, padded, word_at
 from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
 
@@ -33,6 +33,7 @@ LARGE = 15  # `whole`, without a sign
 OBJECT, LIST, MAP = 16, 17, 18  # `whole` is the first value inside, or NONE
 
 NONE, ROOT = 0, 1  # places on the tape
+NOT_USUAL = -1
 
 # These close the gaps between a varint's groups of seven bits: in pairs, in fours, then all.
 _SQUEEZES = tuple(
@@ -47,6 +48,10 @@ _NODE = np.dtype(
         ("flags", np.int8),
         ("scale", np.int16),
         ("precision", np.int16),
+        ("usual", np.int8),  # the layout of a plain value that comes after the lead, or NOT_USUAL
+        ("lead_length", np.uint8),
+        ("lead", np.uint16),  # the bytes of a union's branch or of a field's tag
+        ("lead_mask", np.uint32),
         ("first", np.uint32),  # of its fields, branches, symbols or items
         ("count", np.uint32),  # of those, or of its bytes
         ("number", np.int32),  # of a Protobuf field or enum value
@@ -56,7 +61,8 @@ _NODE = np.dtype(
         ("name_end", np.int32),
         ("parent_field", np.int32),  # in the field table, when it was last met
         ("field", np.int32),
-    ]
+    ],
+    align=True,
 )
 _VALUE = np.dtype(
     [
@@ -93,11 +99,18 @@ class ProgramDraft:
     def describe(self, node: int, name: str, **columns: int) -> None:
         start = len(self._texts)
         self._texts += name.encode(errors="surrogatepass")
-        self._nodes[node] = columns | {"name_start": start, "name_end": len(self._texts)}
+        named = {"name_start": start, "name_end": len(self._texts)}
+        self._nodes[node] = {"usual": NOT_USUAL} | columns | named
 
     def finished(self) -> Program:
         rows = [tuple(node.get(key, 0) for key in _NODE.names or ()) for node in self._nodes]
         return Program(np.array(rows, _NODE), padded([bytes(self._texts)]))
+
+
+def usually(layout: int, lead: bytes) -> dict[str, int]:
+    """The columns of a field that a walker can read in its innermost loop."""
+    bits = {"lead": int.from_bytes(lead, "little"), "lead_mask": 256 ** len(lead) - 1}
+    return bits | {"usual": layout, "lead_length": len(lead)}
 
 
 class Tape(NamedTuple):
@@ -124,29 +137,39 @@ def row(table: Table, index: int) -> Any:
 
 
 @inline
+def has_lead(data: Bytes, at: int, node: Any) -> bool:
+    return bool(word_at(data, at) & np.uint64(node["lead_mask"]) == np.uint64(node["lead"]))
+
+
+@inline
 def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Where it ends, which is past `end` if it is cut short or too long, and its 64 bits."""
     word = word_at(data, at)
     last = first_marked_byte(~word & np.uint64(0x8080808080808080))
-    word &= np.uint64(0x7F7F7F7F7F7F7F7F) >> np.uint64(56 - 8 * min(last, 7))
+    if last == 8:
+        return _read_longer_varint(data, at, end)
+    word &= np.uint64(0x7F7F7F7F7F7F7F7F) >> np.uint64(56 - 8 * last)
     for high, gap in _SQUEEZES:
         word = (word & ~high) | (word & high) >> gap
-    number: Any = np.int64(word)
-    if last < 8:
-        return at + last + 1, number
-    for place in range(8, min(10, end - at)):
-        byte = byte_at(data, at + place)
-        number |= (byte & 127) << 7 * place
-        if byte < 128:
-            return at + place + 1, number
-    return end + 1, 0
+    return at + last + 1, wide(word)
 
 
 @inline
 def read_small_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """For those that mostly have one byte, so that the processor can run ahead."""
     byte = byte_at(data, at)
-    return (at + 1, byte) if byte < 128 else read_varint(data, at, end)
+    return (at + 1, byte) if byte < 128 else _read_longer_varint(data, at, end)
+
+
+@called
+def _read_longer_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    number = 0
+    for place in range(min(10, end - at)):
+        byte = byte_at(data, at + place)
+        number |= (byte & 127) << 7 * place
+        if byte < 128:
+            return at + place + 1, number
+    return end + 1, 0
 
 
 @inline

@@ -6,28 +6,35 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from stream_logit.records.binary import tape
-from stream_logit.records.binary.tape import Program, ProgramDraft
-from stream_logit.records.protobuf import plain, walker
+from stream_logit.records.binary.tape import Program, ProgramDraft, usually
+from stream_logit.records.protobuf import layouts, plain
 from stream_logit.records.protobuf.choosing import is_entry
 
 _SCALARS = {
-    Field.TYPE_DOUBLE: (walker.EIGHT_BYTES, walker.DOUBLE, tape.REAL),
-    Field.TYPE_FLOAT: (walker.FOUR_BYTES, walker.FLOAT, tape.REAL),
-    Field.TYPE_INT64: (walker.VARINT, walker.INT64, tape.INTEGER),
-    Field.TYPE_UINT64: (walker.VARINT, walker.UINT64, tape.INTEGER),
-    Field.TYPE_SINT64: (walker.VARINT, walker.SINT64, tape.INTEGER),
-    Field.TYPE_INT32: (walker.VARINT, walker.INT32, tape.INTEGER),
-    Field.TYPE_UINT32: (walker.VARINT, walker.UINT32, tape.INTEGER),
-    Field.TYPE_SINT32: (walker.VARINT, walker.SINT32, tape.INTEGER),
-    Field.TYPE_FIXED64: (walker.EIGHT_BYTES, walker.UINT64, tape.INTEGER),
-    Field.TYPE_SFIXED64: (walker.EIGHT_BYTES, walker.INT64, tape.INTEGER),
-    Field.TYPE_FIXED32: (walker.FOUR_BYTES, walker.UINT32, tape.INTEGER),
-    Field.TYPE_SFIXED32: (walker.FOUR_BYTES, walker.INT32, tape.INTEGER),
-    Field.TYPE_BOOL: (walker.VARINT, walker.BOOL, tape.BOOLEAN),
-    Field.TYPE_ENUM: (walker.VARINT, walker.ENUM, tape.SYMBOL),
-    Field.TYPE_STRING: (walker.COUNTED, walker.STRING, tape.STRING),
-    Field.TYPE_BYTES: (walker.COUNTED, walker.BYTES, tape.BYTES),
+    Field.TYPE_DOUBLE: (layouts.EIGHT_BYTES, layouts.DOUBLE, tape.REAL),
+    Field.TYPE_FLOAT: (layouts.FOUR_BYTES, layouts.FLOAT, tape.REAL),
+    Field.TYPE_INT64: (layouts.VARINT, layouts.INT64, tape.INTEGER),
+    Field.TYPE_UINT64: (layouts.VARINT, layouts.UINT64, tape.INTEGER),
+    Field.TYPE_SINT64: (layouts.VARINT, layouts.SINT64, tape.INTEGER),
+    Field.TYPE_INT32: (layouts.VARINT, layouts.INT32, tape.INTEGER),
+    Field.TYPE_UINT32: (layouts.VARINT, layouts.UINT32, tape.INTEGER),
+    Field.TYPE_SINT32: (layouts.VARINT, layouts.SINT32, tape.INTEGER),
+    Field.TYPE_FIXED64: (layouts.EIGHT_BYTES, layouts.UINT64, tape.INTEGER),
+    Field.TYPE_SFIXED64: (layouts.EIGHT_BYTES, layouts.INT64, tape.INTEGER),
+    Field.TYPE_FIXED32: (layouts.FOUR_BYTES, layouts.UINT32, tape.INTEGER),
+    Field.TYPE_SFIXED32: (layouts.FOUR_BYTES, layouts.INT32, tape.INTEGER),
+    Field.TYPE_BOOL: (layouts.VARINT, layouts.BOOL, tape.BOOLEAN),
+    Field.TYPE_ENUM: (layouts.VARINT, layouts.ENUM, tape.SYMBOL),
+    Field.TYPE_STRING: (layouts.COUNTED, layouts.STRING, tape.STRING),
+    Field.TYPE_BYTES: (layouts.COUNTED, layouts.BYTES, tape.BYTES),
 }
+_USUAL = (
+    Field.TYPE_DOUBLE,
+    Field.TYPE_FLOAT,
+    Field.TYPE_INT64,
+    Field.TYPE_INT32,
+    Field.TYPE_STRING,
+)
 _DECIMAL_FIELDS = [
     (1, "value", Field.TYPE_BYTES),
     (2, "precision", Field.TYPE_UINT32),
@@ -48,7 +55,7 @@ class _Compiler:
         self._waiting: list[Any] = []
 
     def program(self, message: Any) -> Program:
-        self._draft.reserve(walker.UNKNOWN_GROUP + 1)
+        self._draft.reserve(layouts.UNKNOWN_GROUP + 1)
         self._draft.describe(0, "", **self._message(message))
         while self._waiting:
             self._add_fields(self._waiting.pop())
@@ -58,10 +65,10 @@ class _Compiler:
         if message not in self._described:
             self._described[message] = {
                 "layout": _layout(message),
-                "kind": tape.UNUSUAL if _layout(message) == walker.OPAQUE else tape.OBJECT,
+                "kind": tape.UNUSUAL if _layout(message) == layouts.OPAQUE else tape.OBJECT,
                 "first": self._draft.reserve(len(message.fields)),
                 "count": len(message.fields),
-                "flags": walker.EXTENSIBLE if message.extension_ranges else 0,
+                "flags": layouts.EXTENSIBLE if message.extension_ranges else 0,
             }
             self._waiting.append(message)
         return self._described[message]
@@ -73,9 +80,11 @@ class _Compiler:
         for field, declared in zip(by_number, message.fields, strict=True):
             columns = {"flags": 0} | self._type(field)
             if field.is_repeated:
-                columns["flags"] |= walker.REPEATED
+                columns["flags"] |= layouts.REPEATED
             elif not field.message_type and (is_entry(message) or not field.has_presence):
-                columns["flags"] |= walker.ZERO_IF_ABSENT
+                columns["flags"] |= layouts.ZERO_IF_ABSENT
+            if field.type in _USUAL and not field.is_repeated and field.number < 2048:
+                columns |= usually(columns["layout"], _tag(field.number << 3 | columns["wire"]))
             if (oneof := field.containing_oneof) and len(oneof.fields) > 1:
                 columns["oneof"] = 1 << oneof.index % 31
             self._draft.describe(
@@ -84,7 +93,7 @@ class _Compiler:
 
     def _type(self, field: Any) -> dict[str, int]:
         if field.message_type:
-            wire = walker.GROUP if field.type == Field.TYPE_GROUP else walker.COUNTED
+            wire = layouts.GROUP if field.type == Field.TYPE_GROUP else layouts.COUNTED
             return self._message(field.message_type) | {"wire": wire}
         columns = dict(zip(("wire", "layout", "kind"), _SCALARS[field.type], strict=True))
         return columns | self._enum(field.enum_type) if field.enum_type else columns
@@ -99,18 +108,22 @@ class _Compiler:
         return self._described[enum]
 
 
+def _tag(tag: int) -> bytes:
+    return bytes([tag] if tag < 128 else [tag & 127 | 128, tag >> 7])
+
+
 def _layout(message: Any) -> int:
     if is_entry(message):
-        return walker.ENTRY
+        return layouts.ENTRY
     form, fields = plain.form_of(message), [(f.number, f.name, f.type) for f in message.fields]
     if form == plain.ORDINARY:
-        return walker.MESSAGE
+        return layouts.MESSAGE
     # A schema may bring its own copy of these, so they are checked.
     if any(field.has_presence or field.is_repeated for field in message.fields):
-        return walker.OPAQUE
+        return layouts.OPAQUE
     if form == plain.WRAPPER and [name for _, name, _ in fields] == ["value"]:
-        return walker.WRAPPER
+        return layouts.WRAPPER
     if form == plain.DECIMAL and fields == _DECIMAL_FIELDS:
-        return walker.DECIMAL
+        return layouts.DECIMAL
     is_timestamp = message.name == "Timestamp" and fields == _TIMESTAMP_FIELDS
-    return walker.TIMESTAMP if is_timestamp else walker.OPAQUE
+    return layouts.TIMESTAMP if is_timestamp else layouts.OPAQUE

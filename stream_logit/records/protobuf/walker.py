@@ -4,19 +4,17 @@ Fields come in any order, or not at all. Each has a slot that holds its place on
 a message ends its values are linked in the order of the schema.
 """
 
-from typing import Any
-
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Table, inline, kernel, wide
 from stream_logit.compiled.words import byte_at, is_utf8, word_at
 from stream_logit.model.json_codec import MAX_DEPTH
-from stream_logit.records.binary import tape as kinds
 from stream_logit.records.binary.tape import (
     MALFORMED,
     MAX_VALUES,
     MAX_WIRE_DEPTH,
     NONE,
+    NOT_USUAL,
     ROOT,
     TOO_DEEP,
     TOO_MANY,
@@ -25,20 +23,39 @@ from stream_logit.records.binary.tape import (
     Tape,
     double_of,
     float_of,
+    has_lead,
     read_small_varint,
     read_varint,
     row,
-    unzigzag,
+)
+from stream_logit.records.protobuf.layouts import (
+    BYTES,
+    COUNTED,
+    DOUBLE,
+    EIGHT_BYTES,
+    ENTRY,
+    EXTENSIBLE,
+    FLOAT,
+    FOUR_BYTES,
+    GROUP,
+    GROUP_END,
+    INT64,
+    MESSAGE,
+    REPEATED,
+    STRING,
+    UNKNOWN_GROUP,
+    VARINT,
+)
+from stream_logit.records.protobuf.linking import (
+    NOT_FOUND,
+    add_list,
+    append_item,
+    close_message,
+    find_node,
+    set_number,
 )
 
-VARINT, EIGHT_BYTES, COUNTED, GROUP, _GROUP_END, FOUR_BYTES = range(6)  # the wire types
-DOUBLE, FLOAT, INT64, UINT64, SINT64, INT32, UINT32, SINT32, BOOL, ENUM, STRING, BYTES = range(12)
-MESSAGE, ENTRY, WRAPPER, TIMESTAMP, DECIMAL, OPAQUE = range(12, 18)
-REPEATED, ZERO_IF_ABSENT, EXTENSIBLE = 1, 2, 4
-UNKNOWN_GROUP = 1  # a node without fields
-_NOT_FOUND = -1
-_MAX_SORTED = 256
-_DECIMAL_PRECISION = 28  # Python's
+_MAX_GAP = 4
 
 
 @kernel
@@ -51,19 +68,22 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
     first, count = _open(nodes, kind, tape, holder, base)
     likely, spent = first, 1 + count
     while spent <= MAX_VALUES:
+        at, likely, place = _read_usual_run(
+            data, at, end, nodes, likely, first + count, tape, base - first, place
+        )
         if at < end:
             start = at
             at, tag = read_small_varint(data, at, end)
             wire = tag & 7
-            if at > end or wire > FOUR_BYTES or (wire == _GROUP_END and not in_group):
+            if at > end or wire > FOUR_BYTES or (wire == GROUP_END and not in_group):
                 return MALFORMED
             sure &= at - start < 5 and tag > 7
         elif in_group:
             return MALFORMED
         else:
-            tag = wire = _GROUP_END
-        if wire == _GROUP_END:
-            place = _close(data, nodes, kind, tape, holder, base, place)
+            tag = wire = GROUP_END
+        if wire == GROUP_END:
+            place = close_message(data, nodes, kind, tape, holder, base, place)
             if depth == 0:
                 return spent if sure else UNSURE
             depth -= 1
@@ -80,13 +100,13 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
                 return MALFORMED
             stop = at + length
             sure &= at - start < 5
-        member = _find(nodes, first, count, likely, tag >> 3)
-        node = row(nodes, UNKNOWN_GROUP if member == _NOT_FOUND else member)
+        member = find_node(nodes, first, count, likely, tag >> 3)
+        node = row(nodes, UNKNOWN_GROUP if member == NOT_FOUND else member)
         repeated = node["flags"] & REPEATED != 0
         packed = repeated and wire == COUNTED and node["layout"] < STRING
-        if member == _NOT_FOUND or (wire != node["wire"] and not packed):
+        if member == NOT_FOUND or (wire != node["wire"] and not packed):
             sure &= row(nodes, kind)["flags"] & EXTENSIBLE == 0
-            if member != _NOT_FOUND or row(nodes, kind)["layout"] == ENTRY:
+            if member != NOT_FOUND or row(nodes, kind)["layout"] == ENTRY:
                 row(values, holder)["kind"] = UNUSUAL
             if wire != GROUP:
                 at = stop if wire == COUNTED else _read_raw(data, at, end, wire)[0]
@@ -104,18 +124,18 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
         else:
             slot, likely = base + member - first, member
             if slots[slot] == NONE:
-                slots[slot], place = place, _add_list(values, place, member, node)
+                slots[slot], place = place, add_list(values, place, member, node)
             while packed and at < stop and spent <= MAX_VALUES:
                 at, raw = _read_raw(data, at, stop, node["wire"])
                 if at > stop:
                     return MALFORMED
-                _append(values, slots[slot], place)
-                if not _set_number(nodes, member, raw, row(values, place)):
+                append_item(values, slots[slot], place)
+                if not set_number(nodes, member, raw, row(values, place)):
                     row(values, slots[slot])["kind"] = UNUSUAL
                 place, spent = place + 1, spent + 1
             if packed:
                 continue
-            _append(values, slots[slot], place)
+            append_item(values, slots[slot], place)
             spent += 1
 
         value = row(values, place)
@@ -140,10 +160,55 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
             at, raw = _read_raw(data, at, end, wire)
             if at > end:
                 return MALFORMED
-            if not _set_number(nodes, member, raw, value):
+            if not set_number(nodes, member, raw, value):
                 row(values, holder)["kind"] = UNUSUAL
         place += 1
     return TOO_MANY
+
+
+@inline
+def _read_usual_run(
+    data: Bytes,
+    at: int,
+    end: int,
+    nodes: Table,
+    member: int,
+    members_end: int,
+    tape: Tape,
+    slot_offset: int,
+    place: int,
+) -> tuple[int, int, int]:
+    """Reads single numbers and short strings while they come in order, and passes over gaps."""
+    likely = member
+    while member < members_end and member - likely < _MAX_GAP:
+        node, slot = row(nodes, member), np.uint64(slot_offset + member)
+        start, layout = at + wide(node["lead_length"]), node["usual"]
+        if start >= end:
+            break
+        if not has_lead(data, at, node):
+            member += 1
+            continue
+        if layout == NOT_USUAL or tape.slots[slot] != NONE:
+            break
+        value = row(tape.values, place)
+        if layout == DOUBLE:
+            value["number"], stop = double_of(wide(word_at(data, start))), start + 8
+        elif layout == STRING:
+            stop = start + 1 + byte_at(data, start)
+            if stop > min(end, start + 128) or not is_utf8(data, start + 1, stop):
+                break
+            value["whole"], value["stop"] = start + 1, stop
+        elif layout == FLOAT:
+            value["number"], stop = float_of(wide(word_at(data, start))), start + 4
+        else:
+            stop, raw = read_varint(data, start, end)
+            value["whole"] = raw if layout == INT64 else wide(np.int32(raw))
+        if stop > end:
+            break
+        value["kind"], value["member"], tape.slots[slot] = node["kind"], member, place
+        at, place, member = stop, place + 1, member + 1
+        likely = member
+    return at, likely, place
 
 
 @inline
@@ -154,66 +219,6 @@ def _read_raw(data: Bytes, at: int, end: int, wire: int) -> tuple[int, int]:
 
 
 @inline
-def _find(nodes: Table, first: int, count: int, likely: int, number: int) -> int:
-    """Among nodes in the order of their numbers."""
-    low, high = first, first + count
-    if low <= likely < high and row(nodes, likely)["number"] == number:
-        return likely
-    while low < high:
-        middle = (low + high) >> 1
-        if row(nodes, middle)["number"] == number:
-            return middle
-        low, high = (middle + 1, high) if row(nodes, middle)["number"] < number else (low, middle)
-    return _NOT_FOUND
-
-
-@inline
-def _set_number(nodes: Table, member: int, raw: int, value: Any) -> bool:
-    """False for an enum's unknown value, which may count as not having been sent."""
-    node = row(nodes, member)
-    layout = node["layout"]
-    value["kind"], value["member"], value["stop"] = node["kind"], member, 0
-    if layout == DOUBLE:
-        value["number"] = double_of(raw)
-    elif layout == FLOAT:
-        value["number"] = float_of(raw)
-    elif layout == INT32:
-        raw = wide(np.int32(raw))
-    elif layout == UINT32:
-        raw &= 0xFFFFFFFF
-    elif layout == SINT64 or layout == SINT32:
-        raw = unzigzag(raw if layout == SINT64 else raw & 0xFFFFFFFF)
-    elif layout == BOOL:
-        raw = wide(raw != 0)
-    elif layout == UINT64 and raw < 0:
-        value["kind"] = kinds.LARGE
-    elif layout == ENUM:
-        first, number = wide(node["first"]), wide(np.int32(raw))
-        raw = _find(nodes, first, wide(node["count"]), first + number, number)
-    value["whole"] = raw
-    return bool(layout != ENUM or raw != _NOT_FOUND)
-
-
-@inline
-def _add_list(values: Table, place: int, member: int, node: Any) -> int:
-    """`stop` is its last item."""
-    value = row(values, place)
-    value["kind"] = kinds.MAP if node["layout"] == ENTRY else kinds.LIST
-    value["member"], value["whole"] = member, NONE
-    return place + 1
-
-
-@inline
-def _append(values: Table, holder: int, place: int) -> None:
-    items = row(values, holder)
-    if items["whole"] == NONE:
-        items["whole"] = place
-    else:
-        row(values, items["stop"])["next"] = place
-    items["stop"], row(values, place)["next"] = place, NONE
-
-
-@inline
 def _open(nodes: Table, kind: int, tape: Tape, holder: int, base: int) -> tuple[int, int]:
     node, value = row(nodes, kind), row(tape.values, holder)
     value["kind"], value["member"] = node["kind"], kind
@@ -221,88 +226,3 @@ def _open(nodes: Table, kind: int, tape: Tape, holder: int, base: int) -> tuple[
     for slot in range(base, base + count):
         tape.slots[np.uint64(slot)] = NONE
     return wide(node["first"]), count
-
-
-@inline
-def _close(
-    data: Bytes, nodes: Table, kind: int, tape: Tape, holder: int, base: int, place: int
-) -> int:
-    """Adds what was left out, and links the fields. Returns the next free place."""
-    values, message = tape.values, row(tape.values, holder)
-    first, oneofs, previous = wide(row(nodes, kind)["first"]), 0, wide(NONE)
-    for sibling in range(first, first + wide(row(nodes, kind)["count"])):
-        member = wide(row(nodes, sibling)["declared"])
-        node, found = row(nodes, member), tape.slots[np.uint64(base + member - first)]
-        if found != NONE:
-            if oneofs & node["oneof"]:
-                message["kind"] = UNUSUAL
-            oneofs |= node["oneof"]
-            if node["layout"] == ENTRY and row(values, found)["kind"] == kinds.MAP:
-                _sort_entries(data, values, row(values, found))
-        elif node["flags"] & REPEATED:
-            found, place = place, _add_list(values, place, member, node)
-        elif node["flags"] & ZERO_IF_ABSENT:
-            if not _set_number(nodes, member, 0, row(values, place)):
-                message["kind"] = UNUSUAL
-            found, place = place, place + 1
-        else:
-            continue
-        row(values, previous)["next"], previous = found, found
-    row(values, previous)["next"] = NONE
-    message["whole"] = row(values, NONE)["next"]
-    if message["kind"] != UNUSUAL and row(nodes, kind)["layout"] > ENTRY:
-        _collapse(values, message, row(nodes, kind)["layout"])
-    return place
-
-
-@inline
-def _collapse(values: Table, message: Any, layout: int) -> None:
-    """Makes one value of a message that stands for one."""
-    inner = row(values, message["whole"])
-    second = row(values, inner["next"])
-    message["kind"], message["whole"] = inner["kind"], inner["whole"]
-    message["stop"], message["number"] = inner["stop"], inner["number"]
-    if layout == TIMESTAMP:
-        message["kind"], message["stop"] = kinds.INSTANT, second["whole"]
-    elif layout == DECIMAL:
-        scale = row(values, second["next"])["whole"]
-        message["kind"] = kinds.DECIMAL if abs(scale) < 1000 else UNUSUAL
-        message["scale"], message["precision"] = scale, _DECIMAL_PRECISION
-
-
-@inline
-def _sort_entries(data: Bytes, values: Table, entries: Any) -> None:
-    """Puts the values in place of their entries, in the order of their keys."""
-    entry, head, count = wide(entries["whole"]), wide(NONE), 0
-    while entry != NONE:
-        key = row(values, entry)["whole"]
-        place, count = wide(row(values, key)["next"]), count + 1
-        odd = row(values, entry)["kind"] == UNUSUAL or row(values, key)["kind"] == kinds.LARGE
-        before, after, order = wide(NONE), head, 1
-        while after != NONE and not odd:
-            order = _compare(data, row(values, key), row(values, row(values, after)["member"]))
-            if order <= 0:
-                break
-            before, after = after, wide(row(values, after)["next"])
-        if odd or order == 0 or place == NONE or count > _MAX_SORTED:
-            entries["kind"] = UNUSUAL
-            return
-        row(values, place)["member"], row(values, place)["next"] = key, after
-        if before == NONE:
-            head = place
-        else:
-            row(values, before)["next"] = place
-        entry = wide(row(values, entry)["next"])
-    entries["whole"] = head
-
-
-@inline
-def _compare(data: Bytes, one: Any, other: Any) -> int:
-    if one["kind"] != kinds.STRING:
-        return wide(one["whole"] > other["whole"]) - wide(one["whole"] < other["whole"])
-    length, other_length = one["stop"] - one["whole"], other["stop"] - other["whole"]
-    for at in range(min(length, other_length)):
-        gap = byte_at(data, one["whole"] + at) - byte_at(data, other["whole"] + at)
-        if gap != 0:
-            return gap  # type: ignore[no-any-return]
-    return length - other_length  # type: ignore[no-any-return]
