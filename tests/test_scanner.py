@@ -104,6 +104,7 @@ def test_ids_and_times_are_categories_on_the_compiled_path():
 @pytest.mark.parametrize(
     ("message", "settings"),
     [
+        (b'{"label": 1, "x": [1\n', {}),
         ({"x": 1}, {}),
         ({"Label": 1}, {}),
         ({"payload": {"after": {"label": 1}}}, {}),
@@ -117,7 +118,8 @@ def test_ids_and_times_are_categories_on_the_compiled_path():
     ids=str,
 )
 def test_common_rejections_need_no_library_and_say_the_same(message, settings):
-    reader, payload = Reader(RecordSettings(**settings)), json.dumps(message).encode()
+    reader = Reader(RecordSettings(**settings))
+    payload = message if isinstance(message, bytes) else json.dumps(message).encode()
     reading = reader.read(Messages.of([payload]))
     with pytest.raises(RecordError) as raised:
         reader.example(payload)

@@ -67,6 +67,18 @@ def put_word(typing: Any, buffer: Any, position: Any, word: Any) -> Any:
 
 
 @intrinsic
+def _put_word_alone(typing: Any, buffer: Any, position: Any, word: Any) -> Any:
+    """As `put_word`, in a loop that LLVM must not turn into vector code."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, signature, values, _WORD), align=1)
+        nothing = ir.FunctionType(ir.VoidType(), [])
+        builder.asm(nothing, "", "", [], side_effect=True)
+
+    return types.void(buffer, types.int64, types.uint64), generate
+
+
+@intrinsic
 def put_byte(typing: Any, buffer: Any, position: Any, value: Any) -> Any:
     """Stores the lowest byte of the value."""
 
@@ -126,6 +138,16 @@ def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, position: 
     done = 8
     while done < length:
         put_word(target, position + done, word_at(source, start + done))
+        done += 8
+
+
+@inline
+def copy_few_bytes(source: Bytes, start: int, length: int, target: Bytes, position: int) -> None:
+    """As `copy_bytes`, without the checks and the code that only pay for long copies."""
+    put_word(target, position, word_at(source, start))
+    done = 8
+    while done < length:
+        _put_word_alone(target, position + done, word_at(source, start + done))
         done += 8
 
 

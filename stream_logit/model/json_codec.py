@@ -13,6 +13,7 @@ from stream_logit.base.errors import RecordError, quoted
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_DEPTH = 32
 REGISTRY_PREFIX_BYTES = 5
+CUT_OFF_FAULT = "it starts with { and does not end with }, as if it were cut off"
 _CONTROL = re.compile(rb"[\0-\x08]")
 _PLAIN_TYPES = frozenset((str, int, float, bool, type(None), dict, list))
 
@@ -32,20 +33,27 @@ def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
     check_size(payload, limit)
     prefixed = has_registry_prefix(payload)
     body = payload[REGISTRY_PREFIX_BYTES:] if prefixed else payload.removeprefix(codecs.BOM_UTF8)
-    try:
-        if body[:1] == b"{" and body.rstrip()[-1:] != b"}":  # seen without the cost of parsing
-            raise ValueError("it starts with { and does not end with }, as if it were cut off")
-        document = pydantic_core.from_json(body, allow_inf_nan=True, cache_strings="keys")
-    except ValueError as error:
-        if "recursion limit" in str(error):
-            raise too_deep() from None
-        binary = prefixed or _CONTROL.search(body, 0, 64)
-        hint = "; if it is Avro or Protobuf, set records.format" if binary else ""
-        problem = f"not valid UTF-8 JSON ({error}){hint}" if payload else "empty"
-        raise RecordError("undecodable", f"the message is {problem}") from None
-    if body.count(b"{") + body.count(b"[") > MAX_DEPTH and _depth(document) > MAX_DEPTH:
+    if body[:1] == b"{" and body.rstrip()[-1:] != b"}":  # seen without the cost of parsing
+        fault = CUT_OFF_FAULT
+    else:
+        try:
+            document = pydantic_core.from_json(body, allow_inf_nan=True, cache_strings="keys")
+        except ValueError as error:
+            fault = str(error)
+        else:
+            if body.count(b"{") + body.count(b"[") > MAX_DEPTH and _depth(document) > MAX_DEPTH:
+                raise too_deep()
+            return document
+    if "recursion limit" in fault:
         raise too_deep()
-    return document
+    if not payload:
+        raise RecordError("undecodable", "the message is empty")
+    raise not_json(fault, prefixed or _CONTROL.search(body, 0, 64) is not None)
+
+
+def not_json(fault: str, looks_binary: bool = False) -> RecordError:
+    hint = "; if it is Avro or Protobuf, set records.format" if looks_binary else ""
+    return RecordError("undecodable", f"the message is not valid UTF-8 JSON ({fault}){hint}")
 
 
 def decode_inner(path: str, text: str) -> Any:

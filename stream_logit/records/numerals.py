@@ -25,6 +25,7 @@ PLUS, MINUS, POINT, ZERO = b"+-.0"
 _HIGH_BITS, _ZEROS, _PAST_NINE = map(each_byte, (0x80, ZERO, 0x80 - 10))
 _MAX_DIGITS = 18
 _TENS = 10 ** np.arange(_MAX_DIGITS + 1, dtype=np.int64)
+_SIGNED_TENS = np.concatenate([_TENS[:8], -_TENS[:8]]).astype(np.float64)
 _MAX_POWER = 60
 _POWERS = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWER_HIGH = np.array([float(power) for power in _POWERS])
@@ -66,9 +67,9 @@ def _leading_digits(word: np.uint64) -> int:
 @inline
 def _eight_digits(word: np.uint64) -> Any:
     """Joins neighbouring digits, then pairs, then fours."""
-    word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
-    word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
-    return np.int64((word * np.uint64(10_000) + (word >> np.uint64(32))) & np.uint64(0xFFFFFFFF))
+    word = (word * np.uint64((10 << 8) + 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    word = (word * np.uint64((100 << 16) + 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return np.int64(word * np.uint64((10_000 << 32) + 1) >> np.uint64(32))
 
 
 @inline
@@ -92,24 +93,28 @@ def _read_digits(data: Bytes, position: int, end: int, digits: int) -> tuple[int
 
 
 @inline
-def read_short_number(data: Bytes, position: int, end: int) -> tuple[int, float]:
-    """A number of up to six digits and no exponent, from one word. Otherwise FAILED."""
+def read_short_number(data: Bytes, position: int, end: int) -> tuple[int, float, bool]:
+    """A number of up to seven characters after its sign and no exponent, from one word.
+
+    Gives where it ends (otherwise FAILED), its value, and whether it is written as an integer.
+    """
     negative = byte_at(data, position) == MINUS
     position += negative
     word = word_at(data, position) ^ _ZEROS
-    whole = count = length = _leading_digits(word) & 7
-    if byte_at(data, position + whole) == POINT:
-        word = first_bytes(word, whole) | (word >> np.uint64(8)) ^ first_bytes(
-            word >> np.uint64(8), whole
-        )
-        count = _leading_digits(word)
-        length = count + 1 if whole < count < 7 else 0
-    stop, padded = position + length, whole > 1 and word & np.uint64(0xFF) == 0
-    if whole == 0 or length == 0 or padded or stop >= end or byte_at(data, stop) | 32 == ord("e"):
-        return FAILED, 0.0
+    marks = ((word + _PAST_NINE) | word) & _HIGH_BITS
+    whole = count = length = first_marked_byte(marks) & 7
+    is_whole = byte_at(data, position + whole) != POINT
+    if not is_whole:
+        length = first_marked_byte(marks & (marks - np.uint64(1))) & 7
+        count = length - 1
+        if count <= whole:
+            return FAILED, 0.0, False
+        word = (word >> np.uint64(8)) ^ first_bytes(word ^ (word >> np.uint64(8)), whole)
+    stop, padded = position + length, (whole > 1) & (word & np.uint64(0xFF) == 0)
+    if whole == 0 or padded or stop >= end or byte_at(data, stop) | 32 == ord("e"):
+        return FAILED, 0.0, False
     digits = float(_eight_digits(word << np.uint64(64 - 8 * count)))
-    size = digits / _POWER_HIGH[np.uint64(_MAX_POWER + count - whole)]
-    return stop, size * (1 - 2 * negative) + 0.0
+    return stop, digits / _SIGNED_TENS[np.uint64(8 * negative + count - whole)], is_whole
 
 
 @called

@@ -13,6 +13,7 @@ from stream_logit.compiled.words import (
     as_word,
     byte_at,
     copy_bytes,
+    copy_few_bytes,
     first_bytes,
     peek,
     same_bytes,
@@ -35,9 +36,9 @@ from stream_logit.records.json.tokens import (
 )
 from stream_logit.records.json.vectors import add_vector
 from stream_logit.records.messages import TOMBSTONE, Messages
-from stream_logit.records.numerals import FAILED, read_short_number
+from stream_logit.records.numerals import FAILED, MINUS, read_short_number
 from stream_logit.records.writer import values
-from stream_logit.records.writer.fields import OVERFLOW, TOP, entry_of, item, member
+from stream_logit.records.writer.fields import CUT_OFF, OVERFLOW, TOP, entry_of, item, member
 from stream_logit.records.writer.state import MAX_LEAD, VECTOR, State
 from stream_logit.records.writer.writer import Writer, Written
 
@@ -81,6 +82,9 @@ def _scan(
             values.skip_record(state)
             continue
         at, end = starts[m], starts[m] + lengths[m]
+        if lengths[m] <= MAX_MESSAGE_BYTES and _is_cut_off(data, at, end):
+            values.end_unread(state, CUT_OFF)
+            continue
         if byte_at(data, at) == 0:
             at += REGISTRY_PREFIX_BYTES
         elif first_bytes(word_at(data, at), 3) == _BYTE_ORDER_MARK:
@@ -92,20 +96,31 @@ def _scan(
 
 
 @inline
+def _is_cut_off(data: Bytes, at: int, end: int) -> bool:
+    if peek(data, at, end) != OPEN_OBJECT:
+        return False
+    while byte_at(data, end - 1) <= ord(" "):
+        end -= 1
+    return bool(byte_at(data, end - 1) != CLOSE_OBJECT)
+
+
+@inline
 def _scan_message(state: State, outer: Bytes, at: int, end: int, room: _Room) -> bool:
     text, inner, stack = room
     data, is_inner, at = outer, wide(0), skip_spaces(outer, at, end)
     if peek(data, at, end) != OPEN_OBJECT or not values.open_container(state, TOP, False):
         return False
     # The open container's field, the next position if it is a list, and its last member.
-    parent, position, previous = wide(TOP), wide(_IN_OBJECT), wide(OVERFLOW)
+    # No field follows the message itself, so its first member counts as its follower.
+    parent, position, previous = wide(TOP), wide(_IN_OBJECT), wide(TOP)
     depth, at, is_first = 1, at + 1, True
     while True:
         field = wide(OVERFLOW)
-        if previous > TOP:
+        if previous >= TOP:
             at, previous, field = _scan_usual_run(state, data, at, end, previous, text)
             if at == FAILED:
                 return False
+            is_first = previous == TOP
         if field == OVERFLOW:
             lead, at = at, skip_spaces(data, at, end)
             if peek(data, at, end) == (CLOSE_OBJECT if position == _IN_OBJECT else CLOSE_LIST):
@@ -183,14 +198,19 @@ def _scan_usual_run(
             if stop != FAILED:
                 values.add_text(state, field, data, start + 1, stop)
                 stop += 1
+        elif MINUS <= byte <= ord("9"):
+            stop, number, is_whole = read_short_number(data, start, end)
+            if stop != FAILED:
+                if entry.plain_numbers:
+                    values.add_plain_number(state, entry, number)
+                elif is_whole:
+                    values.add_any_integer(state, field, int(number))
+                else:
+                    values.add_any_number(state, field, number)
         elif byte <= ord(" "):
             return at, previous, OVERFLOW
         elif opens(byte):
             return start, previous, field
-        elif entry.plain_numbers:
-            stop, number = read_short_number(data, start, end)
-            if stop != FAILED:
-                values.add_plain_number(state, entry, number)
         if stop == FAILED:
             stop = add_scalar(state, field, data, start, end, text)
             if stop == FAILED:
@@ -200,10 +220,10 @@ def _scan_usual_run(
 
 @inline
 def _note_follower(state: State, previous: int, field: int, data: Bytes, at: int, end: int) -> None:
-    if previous > TOP and end - at <= MAX_LEAD:
+    if previous >= TOP and end - at <= MAX_LEAD:
         entry = entry_of(state, previous)
         entry.follower, entry.lead_length = field, end - at
-        copy_bytes(data, at, end - at, entry.lead, 0)
+        copy_few_bytes(data, at, end - at, entry.lead, 0)
 
 
 @called

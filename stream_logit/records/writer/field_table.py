@@ -7,11 +7,12 @@ import numpy as np
 
 from stream_logit.base.errors import RecordError
 from stream_logit.model.features import MAX_NAME_BYTES, Found, RecordRules, Role
+from stream_logit.model.json_codec import CUT_OFF_FAULT, not_json
 from stream_logit.model.paths import DELETED
 from stream_logit.records.names import Names
 from stream_logit.records.noticed import Noticed
 from stream_logit.records.writer import state as s
-from stream_logit.records.writer.fields import FIRST_FREE, NO_LABEL, NO_ROOT, TOP
+from stream_logit.records.writer.fields import CUT_OFF, FIRST_FREE, NO_LABEL, NO_ROOT, TOP
 from stream_logit.records.writer.state import State
 
 _ACTIONS = {
@@ -44,13 +45,15 @@ class FieldTable:
         state, rules = self._state, self._rules
         state["generation"] += 1
         state["entry_count"], state["hint_count"] = FIRST_FREE, 0
-        actions = [s.UNUSUAL, s.SKIP, s.ENVELOPE if rules.root else s.RECORD, s.SKIP, s.SKIP]
+        actions = [s.UNUSUAL, s.SKIP, s.ENVELOPE if rules.root else s.RECORD] + [s.SKIP] * 3
         state["entries"]["action"][:FIRST_FREE] = actions
         state["entries"]["twin"][:FIRST_FREE] = range(FIRST_FREE)
+        state["entries"]["follower"][TOP] = 0
         self._decided: list[_Decision] = [(action, "", 0, 0, False) for action in actions]
         self._twins: dict[str | int, int] = {}
         self._path_bytes = 0
         self.errors = {NO_ROOT: rules.missing_root(), NO_LABEL: rules.missing_label({})}
+        self.errors[CUT_OFF] = not_json(CUT_OFF_FAULT)
 
     def decide_new(self) -> bool:
         """Decides on the entries that the last round added. True if there were any."""
@@ -164,6 +167,7 @@ class FieldTable:
         new["plain_words"] = takes_words & alone & ~new["encoded"]
         names = Names.of([b"n%s\xff" % path.encode()[: MAX_NAME_BYTES - 1] for path in paths])
         names = names._replace(ends=names.ends - 1)
+        new["number_start"] = names.data[names.starts[:, None] + np.arange(8)].view("<u8")[:, 0]
         new["number_key"] = names.keys()
         names.data[names.starts] = np.where(action == s.TEXT, ord("t"), ord("c"))
         new["token_key"] = names.keys()

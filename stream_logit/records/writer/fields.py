@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, called, inline, wide
-from stream_logit.compiled.words import copy_bytes, fold, hash_on
+from stream_logit.compiled.words import copy_few_bytes, fold, hash_on
 from stream_logit.model.features import MAX_FEATURES, MAX_NAME_BYTES
 from stream_logit.records.writer import state as s
 from stream_logit.records.writer.state import State
 
 # Fixed entries: what did not fit, what is inside a skipped value, and the message itself; then
-# two that stand for rejections.
-OVERFLOW, SKIPPED, TOP, NO_ROOT, NO_LABEL, FIRST_FREE = range(6)
+# three that stand for rejections.
+OVERFLOW, SKIPPED, TOP, NO_ROOT, NO_LABEL, CUT_OFF, FIRST_FREE = range(7)
 # The kinds of a list's items. A WORD is a string or a boolean.
 CONTAINER, NUMBER, WORD, NOTHING = range(4)
 
@@ -56,7 +56,7 @@ def by_text(state: State, parent: int, source: int, data: Bytes, start: int, end
     at = state.source_bytes
     if field != OVERFLOW or end - start > MAX_NAME_BYTES or at + end - start > s.SOURCE_ROOM:
         return field
-    copy_bytes(data, start, end - start, state.sources, at)
+    copy_few_bytes(data, start, end - start, state.sources, at)
     state.source_bytes += end - start
     return _note(state, key, place, parent, source, at, end - start)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, called, inline, wide
-from stream_logit.compiled.words import copy_bytes, hash_on, put_byte
+from stream_logit.compiled.words import copy_few_bytes, hash_on, put_word
 from stream_logit.model.features import MAX_NAME_BYTES
 from stream_logit.records.writer.fields import entry_of
 from stream_logit.records.writer.state import MAX_VALUES, SET_SIZE, TEXT, State
@@ -18,8 +18,9 @@ def put_number(state: State, entry: Any, number: float) -> None:
     if state.value_count >= state.value_limit:
         state.unsure = 1
         return
-    copy_bytes(state.paths, wide(entry.name_at), length, state.names, at)
-    put_byte(state.names, at, ord("n"))
+    put_word(state.names, at, entry.number_start)
+    if length > 8:
+        copy_few_bytes(state.paths, wide(entry.name_at) + 8, length - 8, state.names, at + 8)
     _close(state, number + 0.0, entry.number_key, at + length)
 
 
@@ -30,8 +31,8 @@ def put_token(state: State, entry: Any, data: Bytes, start: int, end: int, key: 
     if state.value_count >= state.value_limit:
         state.unsure = 1
         return
-    copy_bytes(state.paths, wide(entry.name_at), length, state.names, at)
-    copy_bytes(data, start, end - start, state.names, at + length)
+    copy_few_bytes(state.paths, wide(entry.name_at), length, state.names, at)
+    copy_few_bytes(data, start, end - start, state.names, at + length)
     _close(state, math.nan, key, at + length + end - start)
 
 

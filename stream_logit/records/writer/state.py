@@ -47,6 +47,7 @@ ENTRY = np.dtype(
         ("twin", np.uint32),  # the first entry with this path: "a.b" may also be "b" inside "a"
         ("name_at", np.uint32),  # in `paths`: the mark of its tokens, the path, and 0xFF
         ("name_length", np.uint32),  # without the 0xFF
+        ("number_start", np.uint64),  # the first eight bytes of its name as a number
         ("number_key", np.uint64),
         ("token_key", np.uint64),
         ("follower", np.uint32),  # in JSON, the field that came next last time

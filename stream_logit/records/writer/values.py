@@ -40,7 +40,7 @@ TRUE, FALSE = as_word("true"), as_word("false")
 _LOWER_CASE, _LETTER_BITS, _EXPONENTS, _LOW_BITS = map(each_byte, (0x20, 0x40, ord("e"), 0x3F))
 
 
-@called
+@inline
 def begin_record(state: State, message: int) -> bool:
     """False if there may be no room for it; the kernel then returns, and is called again."""
     state.message, state.stamp = message, state.stamp + 1
@@ -62,7 +62,13 @@ def give_up(state: State) -> None:
 @inline
 def skip_record(state: State) -> None:
     """Ends a tombstone."""
-    state.outcomes[np.uint64(state.message - state.first_message)] = s.PASSED
+    end_unread(state, s.PASSED)
+
+
+@inline
+def end_unread(state: State, outcome: int) -> None:
+    """Ends a record to which nothing was added."""
+    state.outcomes[np.uint64(state.message - state.first_message)] = outcome
 
 
 @called
@@ -140,7 +146,7 @@ def add_number(state: State, field: int, number: float) -> None:
     if entry.plain_numbers and abs(number) < math.inf:
         add_plain_number(state, entry, number)
     else:
-        _add_other_number(state, field, number)
+        add_any_number(state, field, number)
 
 
 @inline
@@ -156,7 +162,7 @@ def add_integer(state: State, field: int, number: int) -> None:
     if entry.plain_numbers:
         add_plain_number(state, entry, float(number))
     else:
-        _add_other_integer(state, field, number)
+        add_any_integer(state, field, number)
 
 
 @inline
@@ -244,7 +250,7 @@ def add_any_text(state: State, field: int, data: Bytes, start: int, end: int) ->
 
 
 @called
-def _add_other_number(state: State, field: int, number: float) -> None:
+def add_any_number(state: State, field: int, number: float) -> None:
     action = visit(state, field)
     if _needs_more(state, field, action, number):
         if action == s.CATEGORICAL or action == s.TEXT:
@@ -255,7 +261,7 @@ def _add_other_number(state: State, field: int, number: float) -> None:
 
 
 @called
-def _add_other_integer(state: State, field: int, number: int) -> None:
+def add_any_integer(state: State, field: int, number: int) -> None:
     action = visit(state, field)
     if _needs_more(state, field, action, float(number)):
         if action == s.CATEGORICAL or action == s.TEXT:
@@ -300,7 +306,7 @@ def add_null(state: State, field: int) -> None:
         _ask(state, action, by_number(state, field, s.A_NULL, 0))
 
 
-@called
+@inline
 def _needs_more(state: State, field: int, action: int, number: float) -> bool:
     """Deals with a number, unless it is to be spelled out or asked about."""
     if action == s.SKIP or action == s.PASSAGE:
@@ -313,7 +319,7 @@ def _needs_more(state: State, field: int, action: int, number: float) -> bool:
     return not _take_number(state, field, action, number)
 
 
-@called
+@inline
 def _take_number(state: State, field: int, action: int, number: float) -> bool:
     if action == s.AUTO or action == s.NUMERIC:
         put_number(state, entry_of(state, field), number)
