@@ -9,6 +9,7 @@ import pytest
 
 from stream_logit import Model, OnlineLogit, evaluate
 from stream_logit.engine.pipeline import Pipeline
+from stream_logit.quality.advice import about_flattery
 from stream_logit.quality.measures import losses
 from stream_logit.settings.sources import validate_settings
 from tests.support import streams
@@ -141,3 +142,55 @@ def test_bursts_of_one_label_are_named_and_shuffling_repairs_them(tmp_path):
     best = loss_on(learned(clean).model(), fair)
     assert loss_on(learned(bursts, shuffle).model(), fair) < 1.02 * best
     assert log_loss(labels_of(bursts), OnlineLogit().learn(bursts)) < best / 10
+
+
+@pytest.mark.parametrize("unit", [1e200, -1e120, 1e-170])
+def test_numbers_too_large_or_small_to_learn_from_get_a_warning(tmp_path, unit):
+    (warning,) = warnings_about(tmp_path, changed(lambda x: x * unit)[:400])
+    assert "'x0'" in warning and "another unit" in warning
+
+
+@pytest.mark.parametrize("unit", [1e90, 1e-120])
+def test_other_sizes_lose_nothing(unit):
+    scaled = changed(lambda x: x * unit)[:1000]
+    assert live_loss(scaled) == pytest.approx(live_loss(STEADY[:1000]), rel=1e-3)
+
+
+@pytest.mark.parametrize("twin", ["CAFÉ", " café", "café.", "cafe\u0301", "\uff43afé", "café\xa0"])
+def test_two_spellings_of_a_category_get_a_warning(tmp_path, twin):
+    records = [r | {"kind": ("café", "bar", twin)[n % 3]} for n, r in enumerate(STEADY[:60])]
+    (warning,) = warnings_about(tmp_path, records)
+    assert "'kind'" in warning and "two categories" in warning
+
+
+def test_the_wait_for_a_first_version_is_not_taken_for_fast_change():
+    baselines = {"log_loss": 0.025, "positive_rate": 0.004, "previous_label": 0.992}
+    waited = 0.9 * 0.021 + 0.1 * math.log(2)
+    assert about_flattery(0.02, waited, baselines, unpublished=0.1) is None
+    assert about_flattery(0.02, waited, baselines).kind == "published_lags"
+
+
+def test_rare_positives_without_drift_get_no_warning(tmp_path):
+    draw = np.random.default_rng(0)
+    records = streams.labelled(draw.integers(10, size=(10_000, 1)), np.full(10_000, -5.5), draw)
+    assert warnings_about(tmp_path, records) == []
+
+
+@pytest.mark.parametrize("model", [{}, {"shuffle": True, "window": 400}], ids=str)
+def test_a_field_that_is_ignored_later_leaves_no_trace(model):
+    private = [{"mail": f"p{n % 9}@example.org", "salary": n} for n in range(1000)]
+    clean, ignoring = streams.mixed(1000), {"model": model, "records.ignore": ["who"]}
+    old, chosen = Pipeline(validate_settings({"model": model})), validate_settings(ignoring)
+    list(old.learn(read([{"who": who} | r for who, r in zip(private, clean, strict=True)])))
+    restored, warm = Pipeline(chosen), Pipeline(chosen)
+    restored.restore(old.save())
+    warm.start_from(before := old.live().to_model(validate_settings({}), {}))
+    for pipeline in (restored, warm):
+        stored = b"".join(array.tobytes() for array in pipeline.save().arrays.values())
+        after = pipeline.live().to_model(chosen, {})
+        assert b"example.org" not in stored and b"who." not in stored
+        assert set(after.categorical) == {"city"}
+        for name in ("age", "income", "noise"):
+            assert after.numeric[name] == pytest.approx(before.numeric[name], rel=1e-4)
+        assert len(after.numeric) == 3
+        assert sum(len(outcome.live) for outcome in pipeline.learn(read(clean))) == 1000

@@ -9,7 +9,7 @@ import numpy as np
 from stream_logit.compiled.jit import Floats, Table, inline, kernel
 from stream_logit.compiled.simd import WIDTH, Vector, divide_four, load, rotate, store, zeros
 from stream_logit.learning.index import prefetch_ahead
-from stream_logit.learning.scaler import Scaled
+from stream_logit.learning.standardize import Scaled
 from stream_logit.learning.step import Schedule, error_after_step
 
 FLOORS = (1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.5, 3.0)
@@ -34,20 +34,18 @@ def new_rows(count: int) -> Table:
 
 
 @inline
-def _alphas(row: Vector, gain: Vector, start: Vector, floor: Vector) -> Vector:
-    """`floor` already holds the decaying part of the lanes that share their `i`."""
-    return divide_four(gain, start + rotate(row, 4), 8) + floor
+def _own(row: Vector, gain: Vector, start: Vector) -> Vector:
+    """`gain / (start + i)` in the lanes where each feature has its own `i`, and 0 elsewhere."""
+    return divide_four(gain, start + rotate(row, 4), 8)
 
 
 @kernel
-def learn_lanes(
-    rows: Table, batch: Scaled, schedule: Schedule, alphas: Floats, logits: Floats
-) -> None:
+def learn_lanes(rows: Table, batch: Scaled, schedule: Schedule, logits: Floats) -> None:
     """Scores each record in every lane, then takes each lane's implicit step.
 
     A feature's own `i` grows by `4·h·x²`, where `h = c / (1 + c · Σ alpha·x²)` and
     `c = p(1 - p)` after the step. `schedule.floor` multiplies every floor here.
-    `alphas` is scratch space, a row for each feature of the widest record.
+    A feature's alpha is `floor + _own(...)`: `floor` takes in the decay of the shared `i`.
     """
     is_lane = load(CONSTANTS, IS_LANE)
     i, start = schedule.i, load(CONSTANTS, _START) + schedule.j
@@ -58,18 +56,19 @@ def learn_lanes(
         floor = load(CONSTANTS, _FLOOR) * (schedule.floor * weight)
         floor += load(CONSTANTS, _IS_SHARED) * (schedule.gain * weight / (1 + i + schedule.j))
         scored = logit = intercept = load(rows, 0)
-        reach = intercept_alpha = _alphas(intercept, gain, start, floor)
+        own_reach, squares = _own(intercept, gain, start), 1.0
         for entry in range(first, stop):
             slot, x = batch.slots[entry], batch.to_learn[entry]
             prefetch_ahead(rows, batch.slots, entry, WIDTH)
             if batch.fresh[entry]:
                 store(rows, slot, zeros())
             row = load(rows, slot)
-            alpha = _alphas(row, gain, start, floor)
-            store(alphas, entry - first, alpha)
             scored += row * batch.to_score[entry]
             logit += row * x
-            reach += alpha * (x * x)
+            own_reach += _own(row, gain, start) * (x * x)
+            squares += x * x
+        # Taking just four lanes lets the compiler drop the loop's work on the other twelve.
+        reach = floor * squares + divide_four(own_reach, zeros() + 1, 8)
         store(logits, record, scored * is_lane)
         if weight == 0:
             continue
@@ -79,12 +78,13 @@ def learn_lanes(
         curvature = error * (1 - error)
         counted = rotate(divide_four((4 * weight) * curvature, 1 + curvature * reach, 8), 12)
         error *= sign
-        store(rows, 0, intercept + intercept_alpha * error + counted)
+        shared, gained = floor * error, gain * error
+        store(rows, 0, intercept + shared + _own(intercept, gained, start) + counted)
         for entry in range(first, stop):
             slot, x = batch.slots[entry], batch.to_learn[entry]
-            alpha = load(alphas, entry - first)
-            row = load(rows, slot) + (alpha * error + counted * x) * x
+            old = load(rows, slot)
+            row = old + (shared + _own(old, gained, start) + counted * x) * x
             if schedule.l2 > 0 and slot != 0:
-                row /= 1 + alpha * schedule.l2
+                row /= 1 + (floor + _own(old, gain, start)) * schedule.l2
             store(rows, slot, row)
         i += 1

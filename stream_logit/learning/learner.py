@@ -1,19 +1,24 @@
 """Scores records, then learns them. The result never depends on how they were batched."""
 
 import math
-from dataclasses import replace
+import zlib
+from collections.abc import Iterable
 
 import numpy as np
 
 from stream_logit.base.errors import SettingsError
 from stream_logit.base.state import State
-from stream_logit.compiled.jit import Flags, Floats, Slots, Table
-from stream_logit.learning import scaler
+from stream_logit.compiled.jit import Flags, Floats, Ints, Slots, Table
+from stream_logit.learning.forgetting import still_wanted, stored_names, without_ignored
 from stream_logit.learning.mixing import LiveMix
+from stream_logit.learning.running import CLIP
+from stream_logit.learning.scaler import Move, Scaler, leave_raw
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots, rescale
+from stream_logit.learning.standardize import Scaled
 from stream_logit.learning.step import Schedule
 from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
 from stream_logit.learning.weights import Lanes, OneFloor, Scores
+from stream_logit.model.features import RecordRules
 from stream_logit.records.batch import Batch
 from stream_logit.records.names import Names
 from stream_logit.settings.records import FieldSettings
@@ -22,6 +27,7 @@ from stream_logit.settings.schema import ModelSettings
 _WARM_STEPS = 10_000
 _SETTLING_RECORDS = 200
 _MAX_HELD_PIECES = 64
+_Pieces = Iterable[tuple[Scaled, list[Move]]]
 
 
 class Learner:
@@ -33,7 +39,11 @@ class Learner:
         # Its part in the mean of all shards, which shrinks its steps by that much.
         self.part = 1 / settings.shards
         self._hold_features(Names.of([INTERCEPT_NAME]), np.zeros(1))
-        self._scaler = np.zeros((settings.max_features + 1, scaler.COLUMNS))
+        self._rules = RecordRules(fields)
+        # Tells whether a saved state was learned under the same rules.
+        rules = fields.model_dump_json(include=set(FieldSettings.model_fields))
+        self._fields_digest = zlib.crc32(rules.encode())
+        self.scaler = Scaler(settings.max_features + 1, self._rules)
         self._window: list[Batch] = []
         self._windows_done = 0
         # Warm-started on raw numbers: the first records only show where their scale lies.
@@ -76,25 +86,39 @@ class Learner:
             logits = self.freeze().score(batch)
             return Scores(logits, logits)
         unweighted = batch._replace(weights=np.zeros(batch.size))
-        return self.weights.learn(self._scale_known(unweighted), self._schedule(0, self.steps))
+        return self._pass_over(unweighted, 0, self.steps)
 
     def _learn_now(self, batch: Batch) -> Scores:
-        scaled = self._scale(batch, *self.vocabulary.admit(batch), update=True)
-        scores = self.weights.learn(scaled, self._schedule(0, self.steps))
-        self.steps += int(np.count_nonzero(batch.weights))
-        return scores._replace(slots=scaled.slots)
+        slots, fresh = self.vocabulary.admit(batch)
+        pieces = []
+        for scaled, moves in self._scale(batch, slots, fresh, update=True):
+            pieces.append(self.weights.learn(scaled, self._schedule(0, self.steps)))
+            self.steps += int(np.count_nonzero(scaled.weights))
+            for slot, factor, shift in moves:
+                rows = self.weights.rows[:, : self.weights.columns]
+                rows[0] += shift * rows[slot]
+                rows[slot] *= factor
+        return Scores.join(pieces)._replace(slots=slots)
+
+    def _pass_over(self, batch: Batch, j: int, i: int) -> Scores:
+        """Takes in no new feature, and leaves the scaler as it is."""
+        pieces = []
+        for scaled, _ in self._scale_known(batch, update=False):
+            pieces.append(self.weights.learn(scaled, self._schedule(j, i)))
+            i += int(np.count_nonzero(scaled.weights))
+        return Scores.join(pieces)
 
     def _schedule(self, j: int, i: int) -> Schedule:
         """Its `floor` is what the weights multiply their own floors by."""
         settings = self.settings
         return Schedule(settings.alpha_gain, 1 / self.part, float(j), float(i), settings.l2)
 
-    def _scale(self, batch: Batch, slots: Slots, fresh: Flags, *, update: bool) -> scaler.Scaled:
+    def _scale(self, batch: Batch, slots: Slots, fresh: Flags, *, update: bool) -> _Pieces:
         if self.settings.standardize:
-            return scaler.scale(self._scaler, batch, slots, fresh, update=update)
-        return scaler.leave_raw(batch, slots, fresh)
+            return self.scaler.scale(batch, slots, fresh, update=update)
+        return [(leave_raw(batch, slots, fresh), [])]
 
-    def _scale_known(self, batch: Batch, *, update: bool = False) -> scaler.Scaled:
+    def _scale_known(self, batch: Batch, *, update: bool) -> _Pieces:
         slots = self.vocabulary.find(batch.keys)
         return self._scale(batch, slots, np.zeros(len(slots), np.bool_), update=update)
 
@@ -102,12 +126,12 @@ class Learner:
         window, self._window = Batch.join(self._window), []
         if self._settling:
             raw = self.freeze()
-            self._scaler[: self.vocabulary.size] = 0
-            self._scale_known(window, update=True)
+            self._reset_scaler()
+            list(self._scale_known(window, update=True))
             self._settling = False
             self._keep_unmoved_numbers(raw)
             rows = raw.rows[:, : self.weights.columns].astype(np.float64)
-            rescale(rows, raw.scaling, self._scaling(raw.names))
+            rescale(rows, np.arange(len(rows)), raw.scaling, self._scaling(raw.names))
             self.weights.rows[: len(rows), : self.weights.columns] = rows
             self._learn_now(window)
             return
@@ -117,66 +141,84 @@ class Learner:
         first_step = self.steps - int(np.count_nonzero(window.weights))
         for j in range(1, self.settings.passes):
             again = window.take(order.permutation(window.size))
-            self.weights.learn(self._scale_known(again), self._schedule(j, max(first_step, 0)))
+            self._pass_over(again, j, max(first_step, 0))
         self._windows_done += 1
 
     def _keep_unmoved_numbers(self, raw: Snapshot) -> None:
         """A number without spread so far keeps its old scale, or its weight would be lost."""
-        unmoved = np.flatnonzero(self._scaler[: len(raw.keys), scaler.PER_UNIT] == 0)
-        self._set_scale(unmoved, self._scaler[unmoved, scaler.MEAN], raw.scaling[unmoved, PER_UNIT])
+        numbers = self.numbers()
+        unmoved = numbers[self.scaler.scaling(numbers)[:, PER_UNIT] == 0]
+        scaling = self.scaler.scaling(unmoved)
+        scaling[:, PER_UNIT] = raw.scaling[unmoved, PER_UNIT]
+        self.scaler.start_from(unmoved, scaling)
 
-    def _set_scale(self, slots: Table, centers: Floats, per_unit: Floats) -> None:
-        self._scaler[slots, scaler.COUNT] = scaler.HORIZON / 2
-        self._scaler[slots, scaler.MEAN] = centers
-        self._scaler[slots, scaler.PER_UNIT] = per_unit
-        self._scaler[slots, scaler.VARIANCE] = per_unit**-2.0
+    def numbers(self) -> Ints:
+        """The slots that hold numbers."""
+        return numeric_slots(self.vocabulary.names())
+
+    def _reset_scaler(self) -> None:
+        self.scaler.clear(self.numbers())
+        self.scaler.apply_settings(self.numbers(), self.vocabulary.names())
 
     def _scaling(self, names: Names) -> Floats:
         scaling = np.zeros((self.vocabulary.size, 2))
         scaling[:, PER_UNIT] = 1
         if self.settings.standardize:
             numbers = numeric_slots(names)
-            scaling[numbers] = self._scaler[numbers][:, [scaler.MEAN, scaler.PER_UNIT]]
+            scaling[numbers] = self.scaler.scaling(numbers)
         return scaling
 
     def freeze(self, mix: Floats | None = None) -> Snapshot:
         """A copy of the weights, combined by `mix` or else as the live model combines them."""
         names, clipped = self.vocabulary.names(), self.settings.standardize and not self._settling
-        return Snapshot(
-            names,
-            self.vocabulary.keys(),
-            self.weights.rows[: self.vocabulary.size].copy(),
-            self.weights.coefficients() if mix is None else mix.copy(),
-            self._scaling(names),
-            scaler.CLIP if clipped else math.inf,
-        )
+        rows, scaling = self.weights.rows[: self.vocabulary.size].copy(), self._scaling(names)
+        numbers = numeric_slots(names)
+        if clipped:
+            frozen = self.scaler.frozen_scaling(numbers)
+            rescale(rows[:, : self.weights.columns], numbers, scaling[numbers], frozen)
+            scaling[numbers] = frozen
+        mix = self.weights.coefficients() if mix is None else mix.copy()
+        clip = CLIP if clipped else math.inf
+        snapshot = Snapshot(names, self.vocabulary.keys(), rows, mix, scaling, clip)
+        return snapshot.clamped_for(dict(self.scaler.mixtures(numbers)))
 
     def recent_shifts(self) -> Floats:
         """By slot: how far a number's last few values lie from its mean, in deviations."""
-        shifts, numbers = np.zeros(self.vocabulary.size), numeric_slots(self.vocabulary.names())
-        shifts[numbers] = self._scaler[numbers, scaler.RECENT]
+        shifts, numbers = np.zeros(self.vocabulary.size), self.numbers()
+        shifts[numbers] = self.scaler.recent_shifts(numbers)
         return shifts
 
     def follow(self, mean: Snapshot) -> None:
         """Goes on from the mean of all shards: its weights, and the scale of its numbers."""
+        mean = mean.as_learned
         columns, theirs = self.weights.columns, mean.find(self.vocabulary.keys())
         ours = np.flatnonzero(np.concatenate([[True], theirs[1:] != 0]))
         self.weights.rows[ours, :columns] = mean.rows[theirs[ours], :columns]
-        numbers = numeric_slots(self.vocabulary.names())
+        numbers = self.numbers()
         numbers = numbers[(theirs[numbers] != 0) & (mean.scaling[theirs[numbers], PER_UNIT] > 0)]
         if self.settings.standardize and not self._settling:
-            counts = self._scaler[numbers, scaler.COUNT]
-            self._set_scale(numbers, *mean.scaling[theirs[numbers]].T)
-            self._scaler[numbers, scaler.COUNT] = counts
+            self._follow_scales(numbers, mean.scaling[theirs[numbers]])
+
+    def _follow_scales(self, numbers: Ints, scaling: Floats) -> None:
+        keeps = self.scaler.keeps_own_scale(numbers, scaling)
+        self.scaler.follow(numbers[~keeps], scaling[~keeps])
+        kept, uses = numbers[keeps], self.vocabulary.uses()
+        own = self.scaler.scaling(kept)
+        # So that the mean logit stays, where the others fill in zeros and this shard does not.
+        own[:, CENTER] *= np.where(self.scaler.is_dense(kept), uses[kept] / max(uses[0], 1), 1)
+        rescale(self.weights.rows[:, : self.weights.columns], kept, scaling[keeps], own)
 
     def start_from(self, start: Snapshot, steps: int) -> None:
         """Begins at a finished model's weights, with steps small enough to keep them."""
+        start = start.take(np.flatnonzero(still_wanted(start.names, self._rules)))
         self.steps = max(steps, _WARM_STEPS)
         uses = np.full(len(start.keys), float(_WARM_STEPS))
         self._hold_features(start.names, uses)
         numbers, weights = numeric_slots(start.names), start.weights[:, None].copy()
-        self._set_scale(numbers, start.scaling[numbers, CENTER], start.scaling[numbers, PER_UNIT])
-        rescale(weights, start.scaling, self._scaling(start.names))
+        self._reset_scaler()
+        self.scaler.start_from(numbers, start.scaling[numbers])
+        if not self.settings.standardize:
+            rescale(weights, np.arange(len(weights)), start.scaling, self._scaling(start.names))
         self.weights.start_from(weights[:, 0], uses)
         self._settling = self.settings.standardize and math.isinf(start.clip) and len(numbers) > 0
 
@@ -184,13 +226,12 @@ class Learner:
         """Begins where several shards together left off."""
         kept = np.sort(np.argsort(-uses[1:], kind="stable")[: self.settings.max_features]) + 1
         kept = np.concatenate([[0], kept])
-        merged = replace(merged, names=merged.names.take(kept), rows=merged.rows[kept])
+        merged = merged.as_learned.take(kept)
         self.steps, self._window = steps, []
-        self._scaler[: self.vocabulary.size] = 0
         self._hold_features(merged.names, uses[kept])
-        scaling = merged.scaling[kept]
-        numbers = np.intersect1d(numeric_slots(merged.names), np.flatnonzero(scaling[:, PER_UNIT]))
-        self._set_scale(numbers, scaling[numbers, CENTER], scaling[numbers, PER_UNIT])
+        self._reset_scaler()
+        numbers = np.intersect1d(self.numbers(), np.flatnonzero(merged.scaling[:, PER_UNIT]))
+        self.scaler.start_from(numbers, merged.scaling[numbers])
         self.weights.rows[: len(kept)] = merged.rows
 
     def save(self) -> State:
@@ -200,7 +241,7 @@ class Learner:
             "name_lengths": names.lengths().astype(np.uint16),
             "uses": self.vocabulary.uses(),
             "weights": self.weights.rows[: self.vocabulary.size].copy(),
-            "scaler": self._scaler[numeric_slots(names)],
+            **self.scaler.save(numeric_slots(names)),
             "window_labels": window.labels,
             "window_weights": window.weights,
             "window_bounds": window.bounds,
@@ -217,15 +258,20 @@ class Learner:
             "windows_done": self._windows_done,
             "window_unlearned": self.settings.shuffle or self._settling,
             "settling": self._settling,
+            "fields": self._fields_digest,
         }
         return State(facts, arrays)
 
     def restore(self, state: State) -> None:
-        """The floor, and whether it is `auto`, may differ from when the state was saved."""
+        """The floor, whether it is `auto`, and the fields' rules may have changed since."""
+        same_rules = state.facts.get("fields") == self._fields_digest
+        state = state if same_rules else without_ignored(state, self._rules)
         facts, arrays = state.facts, state.arrays
-        names = Names.packed(arrays["names"].copy(), arrays["name_lengths"].astype(np.int64))
+        names = stored_names(arrays, "")
         self._hold_features(names, arrays["uses"], facts["hand"], facts["evictions"])
-        self._scaler[numeric_slots(names)] = arrays["scaler"]
+        self.scaler.restore(numeric_slots(names), arrays)
+        if not same_rules:
+            self.scaler.apply_settings(numeric_slots(names), names)
         self.steps, self._windows_done = facts["steps"], facts["windows_done"]
         self._settling = facts["settling"]
 
@@ -240,8 +286,7 @@ class Learner:
                 rows @ mix.coefficients() if mix else rows[:, 0], arrays["uses"]
             )
 
-        lengths = arrays["window_name_lengths"].astype(np.int64)
-        held = Names.packed(arrays["window_names"].copy(), lengths)
+        held = stored_names(arrays, "window_")
         parts = ("labels", "weights", "bounds", "values")
         labels, weights, bounds, values = (arrays[f"window_{part}"].copy() for part in parts)
         window = Batch(labels, weights, bounds, values, held.keys(), held)

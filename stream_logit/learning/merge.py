@@ -1,11 +1,13 @@
 """Several shards' weights as one model, matched by feature name."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Floats, Keys, Slots, Table, kernel
+from stream_logit.compiled.jit import Flags, Floats, Keys, Slots, Table, kernel
+from stream_logit.learning.clamping import Mixture
 from stream_logit.learning.index import build_index, find_slots
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots
 from stream_logit.records.names import Names
@@ -28,6 +30,8 @@ def merge(shares: Sequence[Share], max_features: int) -> tuple[Snapshot, Floats]
     A shard's say on a feature grows with how often it sees it, and how far from its mean.
     The first share's features keep their slots, and the others' most used fill what is left.
     """
+    mixtures = [share.snapshot.mixtures for share in shares]
+    shares = [share._replace(snapshot=share.snapshot.as_learned) for share in shares]
     names, keys = _union(shares, max_features)
     index, first = build_index(keys), shares[0].snapshot
     slots = [find_slots(index, keys, share.snapshot.keys) for share in shares]
@@ -42,10 +46,28 @@ def merge(shares: Sequence[Share], max_features: int) -> tuple[Snapshot, Floats]
         theirs = share.snapshot
         says = share.say / total_say * share.uses / max(share.uses[0], 1)
         says *= share.shifts**2 + _WITHIN_A_SHARD
+        says *= _agrees(theirs.scaling, scaling[slot]) | np.isinf(first.clip)
         _add(theirs.rows, theirs.scaling, share.uses, says, slot, scaling, sums, counted, uses)
     sums /= np.maximum(counted, 1e-300)[:, None]
     mix = np.average([share.snapshot.mix for share in shares], 0, [share.say for share in shares])
-    return Snapshot(names, keys, sums.astype(first.rows.dtype), mix, scaling, first.clip), uses
+    merged = Snapshot(names, keys, sums.astype(first.rows.dtype), mix, scaling, first.clip)
+    return merged.clamped_for(_pooled_mixtures(mixtures, slots)), uses
+
+
+def _agrees(scaling: Floats, pooled: Floats) -> Flags:
+    """Both take the number to be sparse, which a center of exactly 0 shows, or neither does."""
+    agrees: Flags = (scaling[:, CENTER] == 0) == (pooled[:, CENTER] == 0)
+    return agrees
+
+
+def _pooled_mixtures(
+    by_shard: Sequence[dict[int, Mixture]], slots: Sequence[Slots]
+) -> dict[int, Mixture]:
+    found = defaultdict(list)
+    for mixtures, slot in zip(by_shard, slots, strict=True):
+        for own, mixture in mixtures.items():
+            found[int(slot[own])].append(mixture)
+    return {slot: Mixture(*np.mean(each, axis=0)) for slot, each in found.items() if slot != 0}
 
 
 def _pooled_scaling(shares: Sequence[Share], slots: Sequence[Slots], names: Names) -> Floats:
@@ -57,11 +79,19 @@ def _pooled_scaling(shares: Sequence[Share], slots: Sequence[Slots], names: Name
         seen.append(np.array([slot[own], say, *share.snapshot.scaling[own].T]))
     slot_numbers, says, centers, per_unit = np.concatenate(seen, axis=1)
     pooled, which = np.unique(slot_numbers.astype(np.int64), return_inverse=True)
-    says /= np.bincount(which, says)[which]
+    # Where most of the say finds a number sparse, it is. Shards that differ have none on it.
+    sparse, varies = (centers == 0) & (per_unit > 0), per_unit > 0
+    voted = np.bincount(which, says * sparse) > np.bincount(which, says * varies) / 2
+    presence = np.bincount(which, says) / sum(share.say for share in shares)
+    says *= sparse == voted[which]
+    says /= np.maximum(np.bincount(which, says), 1e-300)[which]
     center = np.bincount(which, says * centers)
     variances = np.divide(1, per_unit**2, out=np.zeros(len(says)), where=per_unit > 0)
     deviation = np.sqrt(np.bincount(which, says * (variances + (centers - center[which]) ** 2)))
     spread = deviation > 1e-14 * abs(center)  # more than the rounding of equal centers
+    # A one-hot that is also the key is constant in the one shard that sees it.
+    one_hot = ~spread & (presence < 0.9) & (abs(center) > 1e-100)
+    deviation[one_hot], center[one_hot], spread[one_hot] = abs(center[one_hot]), 0, True
 
     scaling = np.zeros((len(names.starts), 2))
     scaling[pooled, CENTER] = center
@@ -117,6 +147,10 @@ def _add(
         if own_scaling[own, PER_UNIT] == 0 or scaling[slot, PER_UNIT] == 0:
             continue
         weight = says[own] * scaling[slot, PER_UNIT] / own_scaling[own, PER_UNIT]
-        counted[slot] += weight
+        if scaling[slot, CENTER] == 0:  # scaled from 0, where a spread is never a sliver
+            counted[slot] += says[own]
+            weight = says[own] * own_scaling[own, PER_UNIT] / scaling[slot, PER_UNIT]
+        else:
+            counted[slot] += weight
         for lane in range(rows.shape[1]):
             sums[slot, lane] += weight * rows[own, lane]

@@ -1,45 +1,204 @@
-"""Running mean and deviation of each number, proof against wild values and lasting changes."""
+"""The scale of each number that a learner holds."""
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.functions import clamp
-from stream_logit.compiled.jit import Bytes, Flags, Floats, Ints, Slots, inline, kernel
+from stream_logit.compiled.jit import Flags, Floats, Ints, Slots, Table
+from stream_logit.learning import running as columns
+from stream_logit.learning import survey
+from stream_logit.learning.absence import RECORDS
+from stream_logit.learning.clamping import Mixture
+from stream_logit.learning.running import (
+    CLIP,
+    COUNT,
+    DENSE,
+    FILLED,
+    KIND,
+    LISTED,
+    MEAN,
+    PER_UNIT,
+    RARE,
+    VARIANCE,
+)
+from stream_logit.learning.sentinels import RAW_LIMIT, Sentinel, judge_extremes, sentinels_in
+from stream_logit.learning.standardize import MOST_FILLED, Entries, Scaled, standardize
+from stream_logit.learning.watching import GONE, Tables, change_kind
+from stream_logit.model.features import RecordRules
 from stream_logit.records.batch import Batch
+from stream_logit.records.names import Names
 
-CLIP = 10.0
-RAW_LIMIT = 1e100  # squares and products of values within it cannot overflow
-HORIZON = 4000.0  # values; older ones fade
-WILD = 100.0  # deviations
-
-# The columns of the table. PER_UNIT is 1 / deviation, or 0 while there is no spread.
-COUNT, MEAN, VARIANCE, PER_UNIT, RECENT, PREVIOUS, TOO_NARROW, TOO_WIDE, ANCHOR = range(9)
-COLUMNS = 9
-_CLIPPED_RUN = 16.0
-_NEAR = 1 / 8
-_FAR_PENALTY = 50.0
-_LEAST_VARIANCE = 1e-280
+_LONG_AGO = 1000.0  # records; what a state that does not say is taken to have learned
+_ZEROS_AT_A_TIME = 1 << 18
 
 
-class Scaled(NamedTuple):
-    """A batch ready for the weights. An entry without a slot has slot 0 and x = 0."""
+class Move(NamedTuple):
+    """A weight is to be multiplied by `factor`, after `shift` of it is added to the intercept."""
 
-    labels: Bytes
-    weights: Floats
-    bounds: Ints
-    slots: Slots
-    fresh: Flags
-    to_score: Floats  # by the scaler as it stood before the record
-    to_learn: Floats
-    tame: Flags  # per record: it holds no wild value
+    slot: int
+    factor: float
+    shift: float
 
 
-def scale(table: Floats, batch: Batch, slots: Slots, fresh: Flags, *, update: bool) -> Scaled:
-    scaled = _blank(batch, slots, fresh)
-    _standardize(table, batch.values, scaled, update)
-    return scaled
+class Scaler:
+    def __init__(self, slots: int, rules: RecordRules) -> None:
+        self._rules = rules
+        self._lists_sparse = bool(rules.settings.sparse or rules.settings.vectors)
+        self._numbers = np.zeros((slots, columns.COLUMNS))
+        self._surveys = np.zeros((slots, survey.COLUMNS))
+        self._tables = Tables(self._numbers, self._surveys, np.zeros(5), np.zeros(slots, np.bool_))
+        self._filled: Ints = np.zeros(0, np.int64)
+
+    def scale(
+        self, batch: Batch, slots: Slots, fresh: Flags, *, update: bool
+    ) -> Iterator[tuple[Scaled, list[Move]]]:
+        """The batch in pieces, each with the changes that the weights need after it."""
+        listed, due = np.zeros((2, len(slots)), np.bool_)
+        if self._lists_sparse:
+            new = np.flatnonzero(fresh & ~np.isnan(batch.values))
+            listed[new] = self._are_listed(batch.names.take(new))
+        whole, start = _blank(batch, slots, fresh), 0
+        while True:
+            out = _with_room(_records(whole, start, batch.size), len(self._filled))
+            bounds = batch.bounds[start:]
+            given = Entries(bounds, batch.values, slots, fresh, listed)
+            done, stopped = standardize(self._tables, given, self._filled, out, update, due)
+            last = slice(bounds[done - 1], bounds[done])
+            moves = self._change_kinds(slots[last][due[last]]) if stopped else []
+            yield _records(out, 0, done), moves
+            if (start := start + done) == batch.size:
+                return
+
+    def _change_kinds(self, due: Slots) -> list[Move]:
+        self._list_filled(self._filled)
+        gone = self._filled[self._numbers[self._filled, columns.ABSENT_FOR] > GONE]
+        slots, moves, room = np.union1d(due, gone), [], MOST_FILLED - len(self._filled)
+        for slot in slots.tolist():
+            filling = self._surveys[slot, survey.WANTED_KIND] == FILLED != self._numbers[slot, KIND]
+            room -= filling
+            if room >= 0 or not filling:
+                moves.append(Move(slot, *change_kind(self._tables, slot)))
+        self._list_filled(np.union1d(self._filled, slots))
+        return moves
+
+    def _list_filled(self, among: Ints) -> None:
+        self._filled = among[self._numbers[among, KIND] == FILLED]
+
+    def _are_listed(self, names: Names) -> Flags:
+        if not self._lists_sparse:
+            return np.zeros(len(names.starts), np.bool_)
+        return np.array([self._rules.is_sparse(name[1:].decode()) for name in names.each()], bool)
+
+    def scaling(self, slots: Ints) -> Floats:
+        """A row of center and 1 / deviation for each, as the weights are learned."""
+        return self._numbers[slots[:, None], [MEAN, PER_UNIT]]
+
+    def frozen_scaling(self, slots: Ints) -> Floats:
+        """As a model holds it: absent means the center, so a filled number's must be 0.
+
+        Its scale is widened, so that the clip stays where it was.
+        """
+        scaling = self.scaling(slots)
+        zero_at = abs(scaling[:, 0] * scaling[:, 1])
+        moved = (self._numbers[slots, KIND] == FILLED) & (zero_at <= CLIP)
+        scaling[moved, 0] = 0
+        scaling[moved, 1] /= 1 + zero_at[moved] / CLIP
+        return scaling
+
+    def recent_shifts(self, slots: Ints) -> Floats:
+        shifts: Floats = self._numbers[slots, columns.RECENT]
+        return shifts
+
+    def magnitudes(self, slots: Ints) -> Floats:
+        """The usual size of each one's values."""
+        rows = self._numbers[slots]
+        sizes: Floats = np.hypot(rows[:, MEAN], np.sqrt(rows[:, VARIANCE]))
+        sizes[sizes == 0] = abs(rows[sizes == 0, columns.PREVIOUS])
+        return sizes
+
+    def is_dense(self, slots: Ints) -> Flags:
+        dense: Flags = self._numbers[slots, KIND] == DENSE
+        return dense
+
+    def keeps_own_scale(self, slots: Ints, scaling: Floats) -> Flags:
+        """A number with a scale does, if the other scale or the settings call it sparse."""
+        rows = self._numbers[slots]
+        listed = (rows[:, LISTED] > 0) & (rows[:, KIND] != DENSE)
+        keeps: Flags = (rows[:, PER_UNIT] > 0) & ((scaling[:, 0] == 0) | listed)
+        return keeps
+
+    def follow(self, slots: Ints, scaling: Floats) -> None:
+        """Takes on another's scale. A center of exactly 0 is the mark of a sparse number."""
+        self._numbers[slots, KIND] = np.where(scaling[:, 0] == 0, RARE, DENSE)
+        self._numbers[slots, MEAN], self._numbers[slots, PER_UNIT] = scaling.T
+        self._numbers[slots, VARIANCE] = scaling[:, 1] ** -2.0
+        self._list_filled(self._filled)
+
+    def start_from(self, slots: Ints, scaling: Floats) -> None:
+        """Like `follow`, for numbers that are long known."""
+        self.follow(slots, scaling)
+        self._numbers[slots, COUNT] = columns.HORIZON / 2
+        self._tables.stream[RECORDS] = self._tables.stream[RECORDS] or _LONG_AGO
+
+    def apply_settings(self, slots: Ints, names: Names) -> None:
+        """A number that has entered or left the settings' lists is surveyed anew."""
+        listed = self._are_listed(names.take(slots))
+        changed = slots[listed != self._numbers[slots, LISTED]]
+        self._numbers[changed, columns.UNTIL_SURVEY] = 0
+        self._numbers[slots, LISTED] = listed
+
+    def clear(self, slots: Ints) -> None:
+        self._numbers[slots] = self._numbers[self._filled] = self._tables.stream[:] = 0
+        self._surveys[self._surveyed(slots)] = 0
+        self._list_filled(self._filled)
+
+    def _surveyed(self, slots: Ints) -> Ints:
+        return np.extract(self._surveys[slots, survey.USED], slots)
+
+    def _with_sentinels(self, slots: Ints) -> list[int]:
+        awake = slots[self._numbers[slots, columns.UNTIL_SURVEY] == 0]
+        return [int(slot) for slot in np.extract(self._surveys[awake, survey.SENTINELS], awake)]
+
+    def sentinels(self, slots: Ints) -> Iterator[tuple[int, list[Sentinel]]]:
+        for slot in self._with_sentinels(slots):
+            if found := sentinels_in(self._surveys[slot]):
+                yield slot, found
+
+    def mixtures(self, slots: Ints) -> Iterator[tuple[int, Mixture]]:
+        for slot in self._with_sentinels(slots):
+            row, (center, per_unit) = self._surveys[slot], self.frozen_scaling(np.array([slot]))[0]
+            rest, _ = judge_extremes(row.copy())
+            sides = np.zeros(2)
+            for value, share in sentinels_in(row, least_visits=2):
+                sides[int(value > rest.mean)] += share
+            present = rest.size / (1 - sides.sum())
+            absent = row[survey.ABSENT] / (row[survey.ABSENT] + present)
+            spread = (0.0, 1.0)
+            if center == 0:
+                spread = rest.mean * per_unit, (rest.squares / rest.size) ** 0.5 * per_unit
+            below, above = sides * (1 - absent)
+            yield slot, Mixture(below, above, absent, *spread)
+
+    def save(self, slots: Ints) -> dict[str, Table]:
+        rows, surveyed = self._numbers[slots], self._surveyed(slots)
+        return {
+            "scaler": rows[:, :KIND].copy(),
+            "scaler_kinds": rows[:, KIND:].copy(),
+            "scaler_stream": self._tables.stream.copy(),
+            "surveyed": surveyed,
+            "surveys": self._surveys[surveyed],
+        }
+
+    def restore(self, slots: Ints, arrays: dict[str, Table]) -> None:
+        """Only the array `scaler` is in every state."""
+        self.clear(slots)
+        self._numbers[slots, :KIND] = arrays["scaler"]
+        self._tables.stream[:] = arrays.get("scaler_stream", (_LONG_AGO, 0, 0, 0, 0))
+        if "surveys" in arrays:
+            self._numbers[slots, KIND:] = arrays["scaler_kinds"]
+            self._surveys[arrays["surveyed"]] = arrays["surveys"]
+        self._list_filled(slots)
 
 
 def leave_raw(batch: Batch, slots: Slots, fresh: Flags) -> Scaled:
@@ -48,92 +207,33 @@ def leave_raw(batch: Batch, slots: Slots, fresh: Flags) -> Scaled:
     return _blank(batch, slots, fresh)._replace(to_score=values, to_learn=values)
 
 
+def _records(scaled: Scaled, start: int, stop: int) -> Scaled:
+    if stop - start == len(scaled.labels):
+        return scaled
+    return scaled._replace(
+        labels=scaled.labels[start:stop],
+        weights=scaled.weights[start:stop],
+        bounds=scaled.bounds[start : stop + 1],
+        tame=scaled.tame[start:stop],
+    )
+
+
+def _with_room(scaled: Scaled, zeros: int) -> Scaled:
+    """For so many more entries in each record, and so perhaps for fewer records."""
+    if not zeros:
+        return scaled
+    some = _records(scaled, 0, min(len(scaled.labels), _ZEROS_AT_A_TIME // zeros))
+    size = some.bounds[-1] - some.bounds[0] + zeros * len(some.labels)
+    return some._replace(
+        bounds=np.zeros(len(some.bounds), np.int64),
+        slots=np.zeros(size, np.uint32),
+        fresh=np.empty(size, np.bool_),
+        to_score=np.empty(size),
+        to_learn=np.empty(size),
+    )
+
+
 def _blank(batch: Batch, slots: Slots, fresh: Flags) -> Scaled:
     values = np.empty(len(slots)), np.empty(len(slots))
     tame = np.ones(batch.size, np.bool_)
     return Scaled(batch.labels, batch.weights, batch.bounds, slots, fresh, *values, tame)
-
-
-@kernel
-def _standardize(table: Floats, values: Floats, out: Scaled, update: bool) -> None:
-    """`x = clamp((value - mean) / deviation, ±CLIP)`. A wild value is learned as missing."""
-    for record in range(len(out.labels)):
-        observed = update and out.weights[record] > 0
-        for entry in range(np.uint64(out.bounds[record]), np.uint64(out.bounds[record + 1])):
-            slot, value = out.slots[entry], values[entry]
-            if math.isnan(value) or slot == 0:
-                out.to_score[entry] = out.to_learn[entry] = slot != 0
-                continue
-            if out.fresh[entry]:
-                _restart(table, slot)
-            value = clamp(value, RAW_LIMIT)
-            z = (value - table[slot, MEAN]) * table[slot, PER_UNIT]
-            out.to_score[entry] = clamp(z, CLIP)
-            if observed:
-                _observe(table, slot, value, z)
-                z = (value - table[slot, MEAN]) * table[slot, PER_UNIT]
-            if abs(z) > WILD:
-                z, out.tame[record] = 0.0, False
-            out.to_learn[entry] = clamp(z, CLIP)
-
-
-@inline
-def _restart(table: Floats, slot: int) -> None:
-    for column in range(COLUMNS):
-        table[slot, column] = 0.0
-
-
-@inline
-def _observe(table: Floats, slot: int, value: float, z: float) -> None:
-    """Welford's update. A clipped value enters at the clip, and a wild one not at all."""
-    if _too_narrow(table, slot, value, z) or _too_wide(table, slot, value):
-        _restart(table, slot)
-        z = 0.0
-    table[slot, PREVIOUS] = value
-    table[slot, RECENT] += (clamp(z, CLIP) - table[slot, RECENT]) / 32
-    if abs(z) > WILD:
-        return
-    gap = value - table[slot, MEAN]
-    if abs(z) > CLIP:
-        gap *= CLIP / abs(z)
-    if gap != 0 and table[slot, PER_UNIT] == 0:
-        # A long constant past says nothing about the scale of a number that starts to move.
-        table[slot, COUNT] = min(table[slot, COUNT], _CLIPPED_RUN)
-    share = 1 / HORIZON
-    if table[slot, COUNT] < HORIZON:
-        table[slot, COUNT] += 1
-        share = 1 / table[slot, COUNT]
-    variance = (1 - share) * (table[slot, VARIANCE] + share * gap * gap)
-    table[slot, MEAN] += share * gap
-    spread = variance > _LEAST_VARIANCE
-    table[slot, VARIANCE] = variance if spread else 0.0
-    table[slot, PER_UNIT] = 1 / math.sqrt(variance) if spread else 0.0
-
-
-@inline
-def _too_narrow(table: Floats, slot: int, value: float, z: float) -> bool:
-    """True once clipped values clearly outnumber those that move within the range."""
-    if abs(z) > CLIP:
-        table[slot, TOO_NARROW] += 1
-    elif table[slot, TOO_NARROW] > 0 and value != table[slot, PREVIOUS]:
-        table[slot, TOO_NARROW] -= 1
-    return bool(table[slot, TOO_NARROW] >= _CLIPPED_RUN)
-
-
-@inline
-def _too_wide(table: Floats, slot: int, value: float) -> bool:
-    """True once values have long moved only within a sliver of the deviation.
-
-    The thinner the sliver and the younger the statistics, the sooner. That is also how a
-    wild first value, which had nothing to be compared with, is got rid of.
-    """
-    if value == table[slot, PREVIOUS]:
-        return False
-    distance = abs(value - table[slot, ANCHOR]) * table[slot, PER_UNIT]
-    evidence = table[slot, TOO_WIDE]
-    near = (distance < _NEAR) & (table[slot, PER_UNIT] > 0)
-    halvings = 1020 - (np.float64(max(distance, 1e-6)).view(np.int64) >> 52)
-    evidence = max(0.0, evidence + (halvings if near else -_FAR_PENALTY))
-    table[slot, TOO_WIDE] = evidence
-    table[slot, ANCHOR] = table[slot, ANCHOR] if evidence > 0 else value
-    return bool(evidence > 60 + table[slot, COUNT] / 2)

@@ -1,7 +1,7 @@
 """A model frozen at one moment: what is published, judged, and exchanged between shards."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
 from stream_logit.compiled.simd import WIDTH, load, store, total
+from stream_logit.learning.clamping import Mixture, best_clamp
 from stream_logit.learning.index import build_index, find_slots, prefetch_ahead
-from stream_logit.learning.lanes import CONSTANTS, IS_LANE
-from stream_logit.learning.scaler import RAW_LIMIT
+from stream_logit.learning.lanes import CONSTANTS, IS_LANE, LANES
+from stream_logit.learning.sentinels import RAW_LIMIT
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
 from stream_logit.model.features import Feature
 from stream_logit.model.published import Model
@@ -36,6 +37,9 @@ class Snapshot:
     mix: Floats
     scaling: Floats
     clip: float
+    # By slot, for numbers with sentinels. `unclamped` is the model before it was fitted to them.
+    mixtures: dict[int, Mixture] = field(default_factory=dict)
+    unclamped: "Snapshot | None" = None
 
     @staticmethod
     def of(model: Model, shift: float = 0.0) -> "Snapshot":
@@ -52,6 +56,30 @@ class Snapshot:
     def served(model: Model, settings: ModelSettings) -> "Snapshot":
         """A model that speaks of the true stream, as a learner of the sampled one would hold it."""
         return Snapshot.of(model, -math.log(settings.negative_sample_rate))
+
+    def clamped_for(self, mixtures: dict[int, Mixture]) -> "Snapshot":
+        """The nearest model that needs no knowledge of the sentinels."""
+        if not mixtures or math.isinf(self.clip):
+            return self
+        rows, scaling = self.rows.copy(), self.scaling.copy()
+        for slot, mixture in mixtures.items():
+            if scaling[slot, PER_UNIT] > 0 and mixture.deviation > 0:
+                middle, reach, slope, offset = best_clamp(mixture)
+                rows[0, :LANES] += offset * rows[slot, :LANES]
+                rows[slot, :LANES] *= slope * reach / self.clip
+                scaling[slot, CENTER] += middle / scaling[slot, PER_UNIT]
+                scaling[slot, PER_UNIT] *= self.clip / reach
+        return replace(self, rows=rows, scaling=scaling, mixtures=mixtures, unclamped=self)
+
+    def take(self, slots: Ints) -> "Snapshot":
+        rows, scaling = self.rows[slots], self.scaling[slots]
+        return Snapshot(
+            self.names.take(slots), self.keys[slots], rows, self.mix, scaling, self.clip
+        )
+
+    @property
+    def as_learned(self) -> "Snapshot":
+        return self.unclamped or self
 
     @property
     def has_lanes(self) -> bool:
@@ -103,8 +131,8 @@ class Snapshot:
                 "center": center,
                 "scale": 1 / per_unit,
             }
-        for field, slots, tokens in self.names.tokens_by_field():
-            kind, path, _ = Feature.decode(field)
+        for name, slots, tokens in self.names.tokens_by_field():
+            kind, path, _ = Feature.decode(name)
             kinds[kind].setdefault(path, {}).update(
                 zip(tokens, self.weights[slots].tolist(), strict=True)
             )
@@ -118,13 +146,14 @@ def numeric_slots(names: Names) -> Ints:
     return np.flatnonzero(names.data[names.starts] == ord("n"))
 
 
-def rescale(rows: Floats, old: Floats, new: Floats) -> None:
-    """Rewrites weights for another scaling, so that (clipping aside) logits stay the same."""
-    moved = np.flatnonzero((old != new).any(axis=1))
-    slopes = rows[moved] * old[moved, PER_UNIT, None]
-    rows[0] += ((new[moved, CENTER] - old[moved, CENTER])[:, None] * slopes).sum(axis=0)
-    per_unit = new[moved, PER_UNIT, None]
-    rows[moved] = np.divide(slopes, per_unit, out=np.zeros_like(slopes), where=per_unit > 0)
+def rescale(rows: Table, slots: Ints, old: Floats, new: Floats) -> None:
+    """Rewrites some weights for another scaling, so that (clipping aside) logits stay the same."""
+    moved = (old != new).any(axis=1)
+    slots, old, new = slots[moved], old[moved], new[moved]
+    slopes = rows[slots] * old[:, PER_UNIT, None]
+    rows[0] += ((new[:, CENTER] - old[:, CENTER])[:, None] * slopes).sum(axis=0)
+    per_unit = new[:, PER_UNIT, None]
+    rows[slots] = np.divide(slopes, per_unit, out=np.zeros_like(slopes), where=per_unit > 0)
 
 
 @inline

@@ -8,7 +8,7 @@ from stream_logit.compiled.functions import absolute, clamp, exp, rough_exp, rou
 from stream_logit.compiled.jit import Floats, inline, kernel
 from stream_logit.compiled.simd import Vector, largest, maximum, minimum
 from stream_logit.learning.index import prefetch_ahead
-from stream_logit.learning.scaler import Scaled
+from stream_logit.learning.standardize import Scaled
 
 _SETTLED = 1e-3  # Halley's method cubes the error, so about 1e-9 is left
 

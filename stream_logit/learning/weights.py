@@ -8,9 +8,8 @@ from stream_logit.compiled.jit import Floats, Slots, Table
 from stream_logit.compiled.simd import WIDTH
 from stream_logit.learning.lanes import FLOORS, LANES, STEADY_LANE, learn_lanes, new_rows
 from stream_logit.learning.mixing import LiveMix
-from stream_logit.learning.scaler import Scaled
+from stream_logit.learning.standardize import Scaled
 from stream_logit.learning.step import Schedule, learn_one_floor
-from stream_logit.model.features import MAX_FEATURES
 from stream_logit.settings.schema import ModelSettings
 
 
@@ -66,8 +65,7 @@ class Lanes:
 
     def learn(self, batch: Scaled, schedule: Schedule) -> Scores:
         logits = np.empty((len(batch.labels), WIDTH))
-        alphas = np.empty((min(len(batch.slots), MAX_FEATURES), WIDTH))
-        learn_lanes(self.rows, batch, schedule, alphas, logits)
+        learn_lanes(self.rows, batch, schedule, logits)
         # On a later pass the lanes have seen the labels, so their losses say nothing.
         weights = batch.weights if schedule.j == 0 else np.zeros(len(logits))
         live = self.mix.combine(logits, batch.labels, weights, batch.tame)

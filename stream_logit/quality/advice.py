@@ -1,18 +1,25 @@
 """Warnings about data that is read without error, but probably not as its owner meant."""
 
+import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_logit.base.errors import quoted
 from stream_logit.compiled.jit import Floats
+from stream_logit.learning.sentinels import RAW_LIMIT, Sentinel
+from stream_logit.model.doubts import folded
 from stream_logit.model.features import MAX_NAME_BYTES, Feature, RecordRules, Role
 from stream_logit.records.names import Names
 
+SMALLEST, LARGEST = 1e-139, RAW_LIMIT / 4  # usual sizes of a number that can be learned from
 _SAMPLE = 2000
+_LEAST_LAG = 0.01  # with rare positives, a few records make a smaller difference in loss
+_SCRAMBLED = re.compile(r"[a-z0-9][A-Z]")
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([T ].*)?|\d\d?:\d\d.*")
 _FORMATTED_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s?\d[\d.,'\s]*\s?[%$€£]?\s*")
 _BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,5}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
@@ -28,6 +35,7 @@ class Advice(NamedTuple):
 
 
 ADVICE_KINDS = ["date", "formatted_number", "base64", "mixed", "id", "overlong"]
+ADVICE_KINDS += ["value_case", "sentinel", "magnitude", "third_label", "sparse_vector"]
 ADVICE_KINDS += ["one_class", "label_bursts", "published_lags"]
 
 
@@ -88,7 +96,59 @@ def about_field(path: str, values: list[str], has_numbers: bool, enveloped: bool
             "a category. List it in records.categorical for codes, or in records.numeric to "
             "reject the text.",
         )
-    return None
+    return about_case(path, values)
+
+
+def about_case(path: str, values: Iterable[str]) -> Advice | None:
+    """Categories that differ only in case, Unicode form, or the spaces and stops around them."""
+    spellings = defaultdict(list)
+    for value in sorted(set(values)):
+        spellings[folded(value).rstrip(".,;")].append(value)
+    twins = [each for each in spellings.values() if len(each) > 1]
+    # Among many short codes, some differ only in case by chance.
+    scrambled = sum(bool(_SCRAMBLED.search(each[0])) for each in spellings.values())
+    if not twins or scrambled > max(50, len(spellings) / 4):
+        return None
+    one, other = twins[0][:2]
+    alike = unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other)
+    one, other = (ascii(each[:80]) if alike else quoted(each) for each in (one, other))
+    return Advice(
+        "value_case",
+        path,
+        f"{quoted(path)} holds both {one} and {other}, which are learned as two categories. Send "
+        "one spelling, or list it in records.text, which reads lower-cased words. If they do "
+        "differ, list it in records.categorical.",
+    )
+
+
+def about_sentinels(path: str, sentinels: list[Sentinel]) -> Advice | None:
+    """`learning.sentinels.find_sentinels` finds them in a sample."""
+    if not sentinels:
+        return None
+    values = " and ".join(
+        f"{value:.15g}" if abs(value) < RAW_LIMIT else f"a number beyond {value:g}"
+        for value, _ in sentinels
+    )
+    return Advice(
+        "sentinel",
+        path,
+        f"{quoted(path)} holds {values} in {sum(each.share for each in sentinels):.1%} of its "
+        "values, far from the rest. That is learned as missing, but a published model scores it "
+        "like an extreme value. If it means unknown, add it to records.missing or send null.",
+    )
+
+
+def about_magnitude(path: str, size: float) -> Advice | None:
+    """`size` is that of the number's usual values."""
+    if size == 0 or SMALLEST < size < LARGEST:
+        return None
+    problem = f"beyond ±{RAW_LIMIT:g}" if size > 1 else f"as small as {size:.0e}"
+    return Advice(
+        "magnitude",
+        path,
+        f"{quoted(path)} holds numbers {problem}, which the model cannot tell apart. Send them in "
+        "another unit or as logarithms, or list it in records.ignore.",
+    )
 
 
 def _about_ids(spread: list[Feature], stride: int, records: float, full: bool) -> Iterator[Advice]:
@@ -139,9 +199,18 @@ def about_labels(records: int, positives: int) -> Advice | None:
     )
 
 
-def about_flattery(live: float, published: float, baselines: dict[str, float]) -> Advice | None:
-    """`live` and `published` are log losses over the same records."""
-    if not (published > 1.5 * live and published - live > 0.15 * baselines["log_loss"] > 0):
+def about_flattery(
+    live: float, published: float, baselines: dict[str, float], unpublished: float = 0.0
+) -> Advice | None:
+    """`live` and `published` are log losses over the same records.
+
+    `unpublished` is the share of those that came before the first version, and were scored 0.5.
+    """
+    base = baselines["log_loss"]
+    if not (unpublished < 1 and live < base):  # a model that knows nothing cannot go stale
+        return None
+    published = (published - unpublished * math.log(2)) / (1 - unpublished)
+    if not (published > 1.5 * live and published - live > max(0.15 * base, _LEAST_LAG)):
         return None
     start = f"Live log loss ({live:.3f}) is far better than the published model's ({published:.3f})"
     rate = baselines["positive_rate"]

@@ -31,7 +31,7 @@ class DriftEvent(NamedTuple):
 
 
 def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
-    now, uses = learner.freeze(), learner.vocabulary.uses()
+    now, uses = learner.freeze().as_learned, learner.vocabulary.uses()
     shifts = learner.recent_shifts()
     moved = [
         Movement(str(now.feature(slot)), "mean", float(shifts[slot]))
@@ -40,7 +40,7 @@ def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
     ]
     if before is not None:
         slots = before.find(now.keys)
-        changes = now.weights - np.where(slots != 0, before.weights[slots], 0)
+        changes = now.weights - np.where(slots != 0, before.as_learned.weights[slots], 0)
         effect = abs(changes) * np.sqrt(uses)  # a rare feature's weight moves few predictions
         moved += [
             Movement(str(now.feature(slot)), "weight", float(changes[slot]))

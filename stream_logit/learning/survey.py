@@ -1,0 +1,128 @@
+"""A close look at one number, in one row: its extreme values, the others, and its absences.
+
+The extremes are counted apart, so that no sentinel among them spoils what is known of the rest.
+"""
+
+from stream_logit.compiled.jit import Floats, inline
+from stream_logit.learning.moments import Moments, all_equal, joined
+
+# The first five columns are the Moments of the values between the extremes.
+HELD, TAKEN, PREVIOUS, ZEROS, SENTINELS, VOTE, WANTED_KIND, USED = range(5, 13)
+ABSENT, ABSENT_POSITIVES, RECORDS_THEN, POSITIVES_THEN, _EXTREMES = range(13, 18)
+# An extreme's columns. A run of one value is one visit, so that a plateau does not recur.
+VALUE, HITS, POSITIVES, VISITS, VERDICT = range(5)
+UNJUDGED, MISSING, MEANT = 0.0, 1.0, 2.0
+_EACH_SIDE, _FIELDS = 4, 5
+COLUMNS = _EXTREMES + (2 * _EACH_SIDE + 1) * _FIELDS
+_CARRIED = 1 / 8  # of one round's counts, into the next
+
+
+def extremes(row: Floats) -> Floats:
+    return row[_EXTREMES:].reshape(-1, _FIELDS)[: int(row[HELD])]
+
+
+@inline
+def at(extreme: int) -> int:
+    """The first column of an extreme. They are in ascending order."""
+    return _EXTREMES + extreme * _FIELDS
+
+
+@inline
+def between(row: Floats) -> Moments:
+    return Moments(row[0], row[1], row[2], row[3], row[4])
+
+
+@inline
+def group_of(row: Floats, extreme: int) -> Moments:
+    first = at(extreme)
+    return all_equal(row[first + VALUE], row[first + HITS], row[first + POSITIVES])
+
+
+@inline
+def _add_between(row: Floats, group: Moments) -> None:
+    row[0], row[1], row[2], row[3], row[4] = joined(between(row), group)
+
+
+@inline
+def place_of(row: Floats, value: float) -> int:
+    """How many extremes are lower."""
+    lower = 0
+    for extreme in range(int(row[HELD])):
+        lower += row[at(extreme) + VALUE] < value
+    return lower
+
+
+@inline
+def holds(row: Floats, place: int, value: float) -> bool:
+    return bool(place < row[HELD] and row[at(place) + VALUE] == value)
+
+
+@inline
+def is_full(row: Floats) -> bool:
+    return bool(row[HELD] == 2 * _EACH_SIDE)
+
+
+@inline
+def is_between(row: Floats, place: int) -> bool:
+    return place == _EACH_SIDE and is_full(row)
+
+
+@inline
+def _remove(row: Floats, extreme: int) -> None:
+    row[HELD] -= 1
+    for column in range(at(extreme), at(int(row[HELD]))):
+        row[column] = row[column + _FIELDS]
+
+
+@inline
+def take(row: Floats, value: float, label: float) -> bool:
+    """True if the value is an extreme that has just come for the second time."""
+    place, visit = place_of(row, value), value != row[PREVIOUS]
+    first = at(place)
+    row[PREVIOUS], row[USED] = value, 1.0
+    row[TAKEN] += 1
+    row[ZEROS] += value == 0
+    if holds(row, place, value):
+        row[first + HITS] += 1
+        row[first + POSITIVES] += label
+        row[first + VISITS] += visit
+        return bool(visit and row[first + VISITS] == 2)
+    if is_between(row, place):
+        _add_between(row, Moments(1.0, value, 0.0, label, 0.0))
+        return False
+    for column in range(at(int(row[HELD])) - 1, first - 1, -1):
+        row[column + _FIELDS] = row[column]
+    row[first + VALUE], row[first + HITS], row[first + POSITIVES] = value, 1.0, label
+    row[first + VISITS], row[first + VERDICT] = 1.0, UNJUDGED
+    row[HELD] += 1
+    if row[HELD] > 2 * _EACH_SIDE:
+        _add_between(row, group_of(row, _EACH_SIDE))
+        _remove(row, _EACH_SIDE)
+    return False
+
+
+@inline
+def start_round(row: Floats) -> None:
+    """Old counts fade, and extremes that hardly recurred make room."""
+    row[TAKEN] = 0.0
+    for column in (0, 2, 4, ZEROS, ABSENT, ABSENT_POSITIVES):
+        row[column] *= _CARRIED
+    for extreme in range(int(row[HELD]) - 1, -1, -1):
+        first = at(extreme)
+        row[first + HITS] *= _CARRIED
+        row[first + POSITIVES] *= _CARRIED
+        if row[first + HITS] < (1 if row[first + VERDICT] == UNJUDGED else _CARRIED**3):
+            _remove(row, extreme)
+
+
+@inline
+def forget_scale(row: Floats) -> None:
+    """After a lasting change, only the sentinels are still of interest."""
+    for column in (0, 1, 2, 3, 4, TAKEN, ZEROS, ABSENT, ABSENT_POSITIVES):
+        row[column] = 0.0
+    for extreme in range(int(row[HELD]) - 1, -1, -1):
+        first = at(extreme)
+        row[first + POSITIVES] /= row[first + HITS]
+        row[first + HITS] = 1.0
+        if row[first + VERDICT] != MISSING:
+            _remove(row, extreme)
