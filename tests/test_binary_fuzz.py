@@ -3,13 +3,11 @@
 import gc
 import json
 import random
-import resource
 import uuid
 from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import psutil
 import pytest
 from confluent_kafka.schema_registry import Schema
 
@@ -18,6 +16,7 @@ from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.records import RecordSettings
 from tests.support import streams
+from tests.support.memory import capped
 from tests.support.offline import read
 from tests.support.random_avro import RandomAvro
 from tests.support.random_protobuf import RandomProtobuf
@@ -48,13 +47,10 @@ SPARE_MEMORY = 1 << 30
 
 @pytest.fixture
 def capped_memory():
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    cap = psutil.Process().memory_info().vms + SPARE_MEMORY
-    resource.setrlimit(resource.RLIMIT_AS, (cap, limits[1]))
     gc.freeze()
-    yield
+    with capped(SPARE_MEMORY):
+        yield
     gc.unfreeze()
-    resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 @pytest.fixture

@@ -215,6 +215,7 @@ NULLS = {"type": "array", "items": "null"}
         ({"type": "array", "items": avro_schema({}, "Empty")}, zigzag(10**9) + b"\0"),
         ({"type": "array", "items": {"type": "fixed", "name": "F", "size": 0}}, zigzag(10**9)),
         (["null", "Event"], b"\2\2" * 400_000 + b"\0"),
+        ({"type": "array", "items": NULLS}, zigzag(5) + (zigzag(9000) + b"\0") * 5 + b"\0"),
         ("Event", b"\2" * 100),
     ],
     ids=lambda value: str(value)[:40],
@@ -226,13 +227,26 @@ def test_avro_that_claims_too_much_is_rejected_before_it_is_decoded(tmp_path, ki
 def test_protobuf_that_holds_too_much_is_rejected_before_it_is_decoded(tmp_path):
     wide = "".join(f"double f{n} = {n};" for n in range(10, 300))
     fields = f"""message Empty {{}} message Wide {{ {wide} }}
-        repeated Empty a = 2; repeated Wide b = 3; repeated bool c = 4; Event inner = 5;"""
+        repeated Empty a = 2; repeated Wide b = 3; repeated bool c = 4; Event inner = 5;
+        repeated Event more = 6;"""
     local, nested = bare_protobuf(tmp_path, fields)[1], b""
     for _ in range(500):
         nested = counted(5, nested)
-    for message in (b"\x12\0" * 450_000, b"\x1a\0" * 9000, counted(4, bytes(900_000))):
-        assert "over 200,000 values" in rejected_lightly(message, local).message
+    empty = [b"\x12\0" * 450_000, counted(6, counted(2, b"") * 9000) * 5, b"\x1a\0" * 9000]
+    for message in (*empty, counted(4, bytes(900_000))):
+        assert "over 40,000 values" in rejected_lightly(message, local).message
     assert rejected_lightly(nested, local).reason == "too_large"
+
+
+def test_the_limit_on_values_is_as_stated(tmp_path):
+    """The record, the label and the list are three of them."""
+    for items, most in (("null", 39_997), ("int", 199_985)):
+        local = bare_avro(tmp_path, {"x": {"type": "array", "items": items}})
+        lists = [b"\2" + zigzag(n) + bytes(n * (items == "int") + 1) for n in (most, most + 1)]
+        assert read(lists, **local, ignore=["x"]).kept.tolist() == [0]
+    for kind, item, most in (("Empty", b"\x12\0", 39_997), ("int32", b"\x10\0", 199_985)):
+        local = bare_protobuf(tmp_path, f"message Empty {{}} repeated {kind} x = 2;")[1]
+        assert read([item * most, item * (most + 1)], **local, ignore=["x"]).kept.tolist() == [0]
 
 
 def test_a_long_list_is_rejected_unless_it_is_ignored(tmp_path):

@@ -8,9 +8,9 @@ from stream_logit.model.json_codec import MAX_DEPTH
 from stream_logit.records.binary import tape as kinds
 from stream_logit.records.binary.tape import (
     MALFORMED,
-    MAX_VALUES,
     NONE,
     ROOT,
+    TAPE_LENGTH,
     TOO_DEEP,
     TOO_MANY,
     Tape,
@@ -21,6 +21,7 @@ from stream_logit.records.binary.tape import (
     read_varint,
     row,
     unzigzag,
+    within_limit,
 )
 
 NOTHING, BYTE, VARINT, FLOAT, DOUBLE, COUNTED, FIXED, ENUM, UNION, RECORD, ARRAY, MAP = range(12)
@@ -31,22 +32,24 @@ USUAL = (VARINT, FLOAT, DOUBLE, COUNTED)
 def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
     """The number of values, or why there is none."""
     values, stack = tape.values, tape.stack
-    place, depth = wide(ROOT), 0
+    place, light, depth = wide(ROOT), 0, 0
     # The open container: its place and layout, its next node, and the values left in its block.
     holder, within, member, left = wide(NONE), wide(RECORD), wide(0), wide(1)
     previous = holder
     while True:
-        if within == RECORD and left <= MAX_VALUES - place:
+        if within == RECORD and left <= TAPE_LENGTH - place:
             at, count = _read_usual_run(data, at, end, nodes, member, left, values, place)
             if count:
                 row(values, previous)["next"], previous = place, place + count - 1
                 place, member, left = place + count, member + count, left - count
+        if not within_limit(place, light, 0):
+            return TOO_MANY
         if left == 0:
             if within != RECORD:
                 at, left = _read_block_start(data, at, end)
                 if at > end:
                     return MALFORMED
-                if not 0 <= left <= MAX_VALUES:
+                if not 0 <= left <= TAPE_LENGTH:
                     return TOO_MANY
             if left == 0:
                 # The first value inside was linked as if it came after its holder.
@@ -58,8 +61,6 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
                 holder, within = stack[depth, 0], stack[depth, 1]
                 member, left = stack[depth, 2], stack[depth, 3]
                 continue
-        if place > MAX_VALUES:
-            return TOO_MANY
         node, name = row(nodes, member), member
         left -= 1
         if within == RECORD:
@@ -87,6 +88,7 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
             left = wide(node["count"]) if layout == RECORD else wide(0)
         else:
             at = _read_scalar(data, at, end, node, value)
+            light += within == ARRAY and layout != NOTHING
             if at > end:
                 return MALFORMED
         place += 1

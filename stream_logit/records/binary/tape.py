@@ -13,7 +13,10 @@ from stream_logit.compiled.jit import Bytes, Ints, Table, called, inline, intrin
 from stream_logit.compiled.words import byte_at, first_marked_byte, padded, word_at
 from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
 
-MAX_VALUES = 200_000
+# Each value may have a path of its own, and new paths are dear. A list's numbers and strings are
+# light: if they are read they soon pass the limit on features.
+MAX_VALUES, LIGHT_PER_VALUE = 40_000, 5
+TAPE_LENGTH = MAX_VALUES * LIGHT_PER_VALUE
 MAX_WIRE_DEPTH = 100
 
 # What a walker returns in place of the number of values. UNSURE is within the limits.
@@ -124,9 +127,9 @@ class Tape(NamedTuple):
     @staticmethod
     def blank() -> "Tape":
         return Tape(
-            np.empty(MAX_VALUES + 8, _VALUE),
+            np.empty(TAPE_LENGTH + 8, _VALUE),
             np.empty((MAX_WIRE_DEPTH + 1, 6), np.int64),
-            np.empty(MAX_VALUES + 8, np.int64),
+            np.empty(TAPE_LENGTH + 8, np.int64),
             np.empty(2 * MAX_MESSAGE_BYTES, np.uint8),
         )
 
@@ -134,6 +137,12 @@ class Tape(NamedTuple):
 @inline
 def row(table: Table, index: int) -> Any:
     return table[np.uint64(index)]  # an unsigned index needs no check for being negative
+
+
+@inline
+def within_limit(place: int, light: int, unset: int) -> bool:
+    """`light` of the values before `place` are light, and fields that are not set count alike."""
+    return (place - ROOT - light) * LIGHT_PER_VALUE + light + unset <= TAPE_LENGTH
 
 
 @inline

@@ -11,11 +11,11 @@ from stream_logit.compiled.words import byte_at, is_utf8, word_at
 from stream_logit.model.json_codec import MAX_DEPTH
 from stream_logit.records.binary.tape import (
     MALFORMED,
-    MAX_VALUES,
     MAX_WIRE_DEPTH,
     NONE,
     NOT_USUAL,
     ROOT,
+    TAPE_LENGTH,
     TOO_DEEP,
     TOO_MANY,
     UNSURE,
@@ -27,6 +27,7 @@ from stream_logit.records.binary.tape import (
     read_small_varint,
     read_varint,
     row,
+    within_limit,
 )
 from stream_logit.records.protobuf.layouts import (
     BYTES,
@@ -60,17 +61,18 @@ _MAX_GAP = 4
 
 @kernel
 def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
-    """The number of values, or why there is none. Every field of a message counts, set or not."""
+    """The number of values, or why there is none."""
     values, stack, slots, _ = tape
     place, depth, sure = wide(ROOT + 1), 0, True
     # The open message: its place, its node, its first slot, and the field that is likely next.
     holder, kind, base, in_group = wide(ROOT), wide(0), wide(0), False
     first, count = _open(nodes, kind, tape, holder, base)
-    likely, spent = first, 1 + count
-    while spent <= MAX_VALUES:
-        at, likely, place = _read_usual_run(
+    likely, light, unset = first, 0, count
+    while within_limit(place, light, unset):
+        at, likely, after = _read_usual_run(
             data, at, end, nodes, likely, first + count, tape, base - first, place
         )
+        place, unset = after, unset - (after - place)
         if at < end:
             start = at
             at, tag = read_small_varint(data, at, end)
@@ -83,9 +85,12 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
         else:
             tag = wire = GROUP_END
         if wire == GROUP_END:
-            place = close_message(data, nodes, kind, tape, holder, base, place)
+            after = close_message(data, nodes, kind, tape, holder, base, place)
+            place, unset = after, unset - (after - place)
             if depth == 0:
-                return spent if sure else UNSURE
+                if not within_limit(place, light, unset):
+                    break
+                return place - ROOT if sure else UNSURE
             depth -= 1
             holder, kind, base = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             likely, end, in_group = stack[depth, 3], stack[depth, 4], stack[depth, 5] != 0
@@ -113,30 +118,31 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
                 if at > end:
                     return MALFORMED
                 continue
-            member, spent = UNKNOWN_GROUP, spent + 1
+            member = UNKNOWN_GROUP
         elif not repeated:
             slot, likely = base + member - first, member + 1
-            if slots[np.uint64(slot)] != NONE:  # the last one counts, but messages are merged
-                spent += 1
-                if node["layout"] >= MESSAGE:
-                    row(values, holder)["kind"] = UNUSUAL
+            if slots[np.uint64(slot)] == NONE:
+                unset -= 1
+            elif node["layout"] >= MESSAGE:  # the last of two values counts, but messages merge
+                row(values, holder)["kind"] = UNUSUAL
             slots[np.uint64(slot)] = place
         else:
             slot, likely = base + member - first, member
             if slots[slot] == NONE:
                 slots[slot], place = place, add_list(values, place, member, node)
-            while packed and at < stop and spent <= MAX_VALUES:
+                unset -= 1
+            while packed and at < stop and place <= TAPE_LENGTH:
                 at, raw = _read_raw(data, at, stop, node["wire"])
                 if at > stop:
                     return MALFORMED
                 append_item(values, slots[slot], place)
                 if not set_number(nodes, member, raw, row(values, place)):
                     row(values, slots[slot])["kind"] = UNUSUAL
-                place, spent = place + 1, spent + 1
+                place, light = place + 1, light + 1
             if packed:
                 continue
             append_item(values, slots[slot], place)
-            spent += 1
+            light += node["layout"] < MESSAGE
 
         value = row(values, place)
         if wire == GROUP or node["layout"] >= MESSAGE:
@@ -144,8 +150,8 @@ def walk(data: Bytes, at: int, end: int, nodes: Table, tape: Tape) -> int:
                 return TOO_DEEP
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = holder, kind, base
             stack[depth, 3], stack[depth, 4], stack[depth, 5] = likely, end, in_group
-            spent += wide(row(nodes, member)["count"])
-            if spent > MAX_VALUES:
+            unset += wide(row(nodes, member)["count"])
+            if not within_limit(place, light, unset):
                 break
             holder, kind, base, end, in_group = place, member, base + count, stop, wire == GROUP
             first, count = _open(nodes, kind, tape, holder, base)
@@ -222,7 +228,7 @@ def _read_raw(data: Bytes, at: int, end: int, wire: int) -> tuple[int, int]:
 def _open(nodes: Table, kind: int, tape: Tape, holder: int, base: int) -> tuple[int, int]:
     node, value = row(nodes, kind), row(tape.values, holder)
     value["kind"], value["member"] = node["kind"], kind
-    count = min(wide(node["count"]), MAX_VALUES)
+    count = min(wide(node["count"]), TAPE_LENGTH)
     for slot in range(base, base + count):
         tape.slots[np.uint64(slot)] = NONE
     return wide(node["first"]), count
