@@ -165,6 +165,7 @@ def test_check_prints_settings_that_make_a_strange_file_readable(cli, tmp_path):
         "root": "payload.after",
         "label": "outcome",
         "positive": "won",
+        "negative": "lost",
         "ignore": ["order_id", "at", "day"],
         "text": ["note"],
         "categorical": ["zip_code"],

@@ -11,10 +11,26 @@ from typing import Annotated
 import typer
 
 from stream_logit.base.errors import SettingsError, StreamLogitError, quoted
+from stream_logit.base.logs import log
 from stream_logit.cli import options as o
 
 BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="Such as churn.npz.")]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_OTHER_FORMATS = {
+    f".{suffix}": name
+    for name, suffixes in {
+        "ONNX": "onnx ort",
+        "PMML": "pmml",
+        "XML": "xml",
+        "a pickle": "pkl pickle joblib sav dill",
+        "JSON": "json jsonl",
+        "YAML": "yaml yml",
+        "a table": "csv tsv xlsx parquet",
+        "text": "txt",
+        "another library's model": "pt pth h5 hdf5 keras pb tflite safetensors mlmodel skops vw",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
 def _confirmation(yes: bool) -> Callable[[str], None]:
@@ -41,6 +57,13 @@ def export(
     """Save a model's whole state to a file. The daemon may be running."""
     settings = o.settings_from(config, assignments, servers, topic, name)
     o.check_outputs([config], [file])
+    if named := _OTHER_FORMATS.get(file.suffix.lower()):
+        log.warning(
+            "%s will be a backup for `stream-logit import` (a NumPy .npz file), not %s. For a "
+            "model to score with, save the JSON that `stream-logit show --json` prints.",
+            file,
+            named,
+        )
     from stream_logit.admin import operations
 
     with o.connect(settings) as cluster:

@@ -11,12 +11,12 @@ import yaml
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.cli import options as o
 from stream_logit.cli.printing import number, print_table, print_weights, printable
-from stream_logit.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from stream_logit.offline.check.survey import Survey
+    from stream_logit.offline.check.survey import Survey, View
 
 _MAX_FIELDS_SHOWN, _MAX_LABELS_SHOWN = 100, 8
+_TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet"}
 
 
 def check(
@@ -37,68 +37,75 @@ def check(
     from stream_logit.files.rows import read_rows
     from stream_logit.kafka.input.sampling import sample_topic
     from stream_logit.model.features import RecordRules
-    from stream_logit.offline.check.survey import survey
+    from stream_logit.offline.check.survey import Survey
+    from stream_logit.records.messages import Messages
 
-    records, values = settings.records, list[bytes | None]()
+    records = settings.records
     if file:
         records = records.model_copy(update={"format": "json"})
         rules = RecordRules(records.fields())
         expected = Expectation(rules, False, no_header=no_header, decimal_comma=decimal_comma)
-        values += [row.json for row in islice(read_rows(file, expected), sample)]
-        if len(values) == sample:
+        messages = Messages.of([row.json for row in islice(read_rows(file, expected), sample)])
+        if messages.size == sample:
             print(f"These are the file's first {sample:,} rows; --sample sets how many.")
     else:
         name = settings.input_topic
         with o.connect(settings) as cluster:
-            values = sample_topic(cluster, name, sample)
+            messages = sample_topic(cluster, name, sample)
         print(f"The settings are valid, and {cluster.clients.servers} has the topic {name}.")
-    if values:
-        _print_survey(survey(values, records), settings)
+    if messages.size:
+        in_table = file is not None and not _TABLES.isdisjoint(map(str.lower, file.suffixes))
+        _print_survey(Survey(messages, records, in_table))
     else:
         print("It is empty, so there is nothing to sample.")
 
 
-def _print_survey(found: "Survey", settings: Settings) -> None:
+def _print_survey(found: "Survey") -> None:
     outcomes = ", ".join(f"{found.outcomes[o]:,} {o}" for o in ("learned", "rejected", "skipped"))
     print(f"Of {found.outcomes.total():,} messages, these settings would give: {outcomes}.")
     reasons = [(f"{count:,}", why, message) for why, (count, message) in found.rejections.items()]
     print_table(reasons, "><<")
     for note in found.notes:
         print(note)
-    if found.labels:
-        print(f"\nLabels in {printable(found.label)}:")
-        labels = [(printable(text) or "(missing)", f"{n:,}", to) for text, n, to in found.labels]
+    view, trial = found.view, found.trial
+    if any(text for text, *_ in view.labels):
+        print(f"\nLabels in {printable(trial.fields.label)}:")
+        labels = [(printable(text) or "(missing)", f"{n:,}", to) for text, n, to in view.labels]
         print_table(labels[:_MAX_LABELS_SHOWN], "<><")
-    if found.fields:
-        _print_fields(found)
-    if found.suggested:
-        given = settings.records.fields().model_dump(mode="json", exclude_defaults=True)
-        print("\nSuggested settings, to paste into the file that -c names:\n")
+    if view.fields:
+        _print_fields(view)
+    for warning in found.warnings[:_MAX_FIELDS_SHOWN]:
+        print(f"\n{warning}")
+    if not trial.learns:
+        print("\nNo settings were found under which anything is learned.")
+    elif found.suggested:
         print(
-            yaml.safe_dump(
-                {"records": given | found.suggested}, sort_keys=False, allow_unicode=True
-            ),
+            f"\nThe settings below learn {trial.learned:,} of the messages, with a log loss of "
+            f"{trial.loss:.3f} (the base rate's is {trial.base_loss:.3f})."
+        )
+        if trial.loss >= trial.base_loss:
+            print("That is no gain yet: the sample is too small, or its fields say little.")
+        print("Suggested settings, to paste into the file that -c names:\n")
+        print(
+            yaml.safe_dump({"records": found.suggested}, sort_keys=False, allow_unicode=True),
             end="",
         )
-    elif found.outcomes["learned"]:
+    else:
         print("\nNo change of settings is suggested.")
 
 
-def _print_fields(found: "Survey") -> None:
-    fields = sorted(found.fields.items(), key=lambda pair: -pair[1].present)[:_MAX_FIELDS_SHOWN]
-    rows, warnings = [("field", "read as", "missing", "distinct", "example", "")], []
+def _print_fields(view: "View") -> None:
+    fields = sorted(view.fields.items(), key=lambda pair: -pair[1].present)[:_MAX_FIELDS_SHOWN]
+    rows = [("field", "read as", "missing", "distinct", "example", "")]
     for path, field in fields:
-        missing = f"{1 - field.present / found.records:.0%}" if field.kinds else ""
+        missing = f"{1 - field.present / len(view.records):.0%}" if field.kinds else ""
         kind, distinct = " and ".join(field.kinds) or field.unused, f"{field.distinct or ''}"
         hint = field.note if field.setting else ""
         rows.append((printable(path), kind, missing, distinct, printable(field.example, 28), hint))
-        warnings += [field.note] if field.note and not field.setting else []
     print()
     print_table(rows, "<<>><<")
-    if len(found.fields) > len(fields):
-        print(f"  and {len(found.fields) - len(fields):,} more fields")
-    for warning in warnings:
-        print(f"\n{warning}")
+    if len(view.fields) > len(fields):
+        print(f"  and {len(view.fields) - len(fields):,} more fields")
 
 
 def feed(

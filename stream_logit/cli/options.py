@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_logit.base.errors import SettingsError
-from stream_logit.base.logs import configure_logging
+from stream_logit.base.logs import configure_logging, log
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import load_settings
 
@@ -43,6 +43,9 @@ WarmStart = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask before discarding a model.")]
 
+# About the command line, which is parsed before the settings say how to log.
+pending_warnings: list[str] = []
+
 
 def settings_from(
     config: Path | None,
@@ -62,6 +65,8 @@ def settings_from(
     }
     settings = load_settings(config, assignments or (), flags=flags, defaults=defaults)
     configure_logging(settings.log.level, settings.log.format == "json")
+    while pending_warnings:
+        log.warning("%s", pending_warnings.pop(0))
     return settings
 
 

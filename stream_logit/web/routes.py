@@ -34,6 +34,7 @@ _PAGE_HEADERS = {
     "img-src 'self' data:; frame-ancestors 'self'",
 }
 _SMALL_REQUEST_BYTES = 16 << 10
+_MOST_DOUBTS = 5
 
 
 def _json(value: object, status: int = 200, headers: Any = None) -> Response:
@@ -158,14 +159,19 @@ class Routes:
         model, place = self._served().model, ""
         try:
             document = decode_json(body, self._max_bytes)
-            many, chances = isinstance(document, list), []
+            many, chances, doubts = isinstance(document, list), [], dict[str, str]()
             for position, record in enumerate(document if many else [document]):
                 place = f"item {position}: " if many else ""
                 chances.append(model.probability(record))
+                for field, message in model.doubts(record):
+                    doubts.setdefault(field, f"{place}{message}.")
         except RecordError as error:
             return _json({"error": f"{place}{error}", "reason": error.reason}, 400)
         answer: dict[str, Any] = {"probabilities": chances} if many else {"probability": chances[0]}
         answer["version"] = model.version
+        warnings = list(doubts.values())[:_MOST_DOUBTS]
         if set(chances) == {model.probability({})}:
-            answer["warning"] = "No field moved the score. Compare the names with those in /model."
+            warnings.append("No field moved the score. Compare the names with those in /model.")
+        if warnings:
+            answer["warning"] = " ".join(warnings)
         return _json(answer)

@@ -1,13 +1,14 @@
 """What each field of a sample holds, and which setting it probably needs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 from stream_logit.base.errors import RecordError
-from stream_logit.model.features import RecordRules, Role, is_missing
+from stream_logit.model.features import RecordRules, Role
+from stream_logit.offline.check.outline import words_of
 from stream_logit.quality.advice import about_field
 
 _LEAST_TO_JUDGE = 20
@@ -40,8 +41,9 @@ class FieldSummary:
 
 
 def survey_fields(
-    records: Sequence[Mapping[str, Any]], rules: RecordRules
+    records: Sequence[Mapping[str, Any]], rules: RecordRules, wrappers: Container[str]
 ) -> dict[str, FieldSummary]:
+    """`wrappers` are the paths whose one key, such as a type's name, says little of the field."""
     fields: dict[str, FieldSummary] = defaultdict(FieldSummary)
     for record in records:
         try:
@@ -57,19 +59,21 @@ def survey_fields(
         for path in {feature.path for feature in features}:
             fields[path].present += 1
         for key, value in record.items():  # those that are ignored, or always missing
-            if rules.role(key) is Role.IGNORE:
+            if rules.role(key) is Role.IGNORE and not rules.holds_wanted(key):
                 fields[key].unused = "ignored"
-            elif is_missing(value) and rules.role(key) not in (Role.LABEL, Role.WEIGHT):
+            elif rules.is_missing(value) and rules.role(key) not in (Role.LABEL, Role.WEIGHT):
                 fields[key].unused = "always missing"
     for path, summary in fields.items():
         if rules.role(path) is Role.AUTO and summary.present:
-            summary.note, summary.setting = _judge(path, summary, bool(rules.root))
+            parent, _, last = path.rpartition(".")
+            name = f"{parent.rpartition('.')[2]} {last}" if parent in wrappers else last
+            summary.note, summary.setting = _judge(path, name, summary, bool(rules.root))
     return dict(fields)
 
 
-def _judge(path: str, summary: FieldSummary, enveloped: bool) -> tuple[str, str | None]:
+def _judge(path: str, name: str, summary: FieldSummary, enveloped: bool) -> tuple[str, str | None]:
     numbers, tokens = summary.numbers, summary.tokens
-    words = _words_of(path)
+    words = set(words_of(name))
     unique = summary.distinct >= 0.9 * summary.present >= 0.9 * _LEAST_TO_JUDGE
     if tokens:
         advice = about_field(path, sorted(tokens), bool(numbers), enveloped)
@@ -96,15 +100,3 @@ def _judge(path: str, summary: FieldSummary, enveloped: bool) -> tuple[str, str 
     if whole and words & _CODE_WORDS:
         return "looks like a code, not a quantity", "categorical"
     return "", None
-
-
-def _words_of(path: str) -> set[str]:
-    spaced = "".join(
-        f" {letter}"
-        if letter.isupper() and before.islower()
-        else letter
-        if letter.isalpha()
-        else " "
-        for before, letter in pairwise(f" {path.rpartition('.')[2]}")
-    )
-    return set(spaced.lower().split())

@@ -1,144 +1,185 @@
-"""How a sample of messages would be read, and the settings that would read it better."""
+"""How a sample of messages would be read, and the settings that would read it better.
+
+Settings are proposed from what the sample looks like, and kept only if learning it bears them out.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.features import RecordRules, find_envelope, is_missing
+from stream_logit.model.features import RecordRules
 from stream_logit.model.json_codec import decode_json, has_registry_prefix
+from stream_logit.model.needs import needs_of
+from stream_logit.offline.check import proposals
 from stream_logit.offline.check.field_survey import FieldSummary, survey_fields
+from stream_logit.offline.check.labels import class_settings, read_labels
+from stream_logit.offline.check.outline import Outline, dotted, listing
+from stream_logit.offline.check.placing import Placing
+from stream_logit.offline.check.proposals import Proposal
+from stream_logit.offline.check.trial import Sample, amended
+from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.records import FieldSettings, RecordSettings
 
-_LABEL_WORDS = ("label", "target", "class", "outcome", "churn", "click", "fraud", "convert", "spam")
-_DOCUMENTS_FOR_ENVELOPES = 200
+_SCHEMA_HEADERS = (b"__value_schema_id", b"apicurio.value.")
+_MOST_TRIALS = 40
+_TOLERATED_LOSS = 1.02  # of records, to a few broken values
 
 
-@dataclass(frozen=True)
+class View:
+    """The sample under some settings."""
+
+    def __init__(self, documents: list[Any], settings: FieldSettings) -> None:
+        self.rules, self.records = RecordRules(settings), list[Mapping[str, Any]]()
+        for document in documents:
+            with suppress(RecordError):
+                if (record := self.rules.unwrap(document)) is not None:
+                    self.records.append(record)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.records)
+
+    @cached_property
+    def labels(self) -> list[tuple[str, int, str]]:
+        return read_labels(self.records, self.rules)
+
+    @cached_property
+    def fields(self) -> dict[str, FieldSummary]:
+        wrappers = {dotted(path) for path in self.outline.children if self.outline.wraps(path)}
+        return survey_fields(self.records, self.rules, wrappers)
+
+
 class Survey:
-    """Outcomes go by the settings given; labels and fields by the suggested root and label."""
+    """`outcomes` and `rejections` go by the settings given, and `trial` by those suggested.
 
-    outcomes: Counter[str]
-    rejections: dict[str, tuple[int, str]]
-    records: int
-    label: str
-    labels: list[tuple[str, int, str]]
-    fields: dict[str, FieldSummary]
-    notes: list[str]
-    suggested: dict[str, Any]
+    `view` goes by those suggested too, but still has the fields that they would leave out.
+    """
+
+    def __init__(self, messages: Messages, settings: RecordSettings, in_table: bool = False):
+        self.outcomes, self.rejections = Counter[str](), dict[str, tuple[int, str]]()
+        self.notes: list[str] = []
+        self._documents: list[Any] = []
+        self._sample, self._given = Sample(self._read(messages, settings)), settings.fields()
+        self._trials_left = _MOST_TRIALS
+        self.trial = self._sample.trial(self._given)
+        self.view = View(self._documents, self._given)
+        if settings.format == "json" and len(self._documents) < messages.size / 2 < _framed(
+            messages
+        ):
+            self.notes.append(
+                "These look like Avro or Protobuf. Set records.format and records.registry.url, "
+                "and check again."
+            )
+        elif self._documents:
+            self._improve(in_table)
+
+    @property
+    def suggested(self) -> dict[str, Any]:
+        """What differs from the defaults; nothing if it is what was given, or learns nothing."""
+        fields = self.trial.fields
+        if not self.trial.learns or fields.model_dump() == self._given.model_dump():
+            return {}
+        return fields.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the suggested settings leave to be put right."""
+        fields = self.view.fields.items()
+        by_field = {path: field.note for path, field in fields if field.note and not field.setting}
+        for advice in self.trial.advice:
+            by_field.pop(advice.field, None)
+        return [*(advice.message for advice in self.trial.advice), *by_field.values()]
+
+    def _read(self, messages: Messages, settings: RecordSettings) -> list[bytes]:
+        """Those that are JSON, or can be turned into it."""
+        reader, payloads = Reader(settings), []
+        for value in messages.values():
+            try:
+                payload = None if value is None else reader.to_json(value)
+                if payload is not None:
+                    self._documents.append(decode_json(payload))
+                    payloads.append(payload)
+                self.outcomes["learned" if reader.example(payload) else "skipped"] += 1
+            except RecordError as error:
+                self.outcomes["rejected"] += 1
+                count, message = self.rejections.get(error.reason, (0, str(error)))
+                self.rejections[error.reason] = count + 1, message
+        return payloads
+
+    def _improve(self, in_table: bool) -> None:
+        placing = Placing(Outline(self._documents), self._sample, self._given, in_table)
+        self._adopt(placing.best(), placing.notes)
+        changes, notes = class_settings(self.view.labels, self.view.rules)
+        self._adopt(amended(self.trial.fields, changes), notes)
+        if not self.trial.learned:
+            return
+        self._drop_harmful_encodings()
+        self._try(proposals.for_vectors(self.view.outline, self.view.rules))
+        self._try(proposals.for_missing(self.view.outline, self.view.fields, self.view.rules))
+        view = self.view
+        self._try(proposals.for_roles(view.fields))
+        rules = RecordRules(self.trial.fields)
+        self._try(proposals.for_sparse(view.outline, view.fields, rules, len(view.records)))
+        self.view = view
+        self.notes += proposals.about_split_numbers(view.outline)
+        if not any(field.present for field in view.fields.values()):
+            self.notes.append("The records have a label, but no other field to learn from.")
+        elif self.trial.learns and needs_of(self.trial.fields, ()) and not needs_of(self._given, ()):
+            self.notes.append(
+                "These settings give models of format 2, which a scorer written for format 1 "
+                "cannot read; see docs/serving.md."
+            )
+
+    def _drop_harmful_encodings(self) -> None:
+        """A field that only sometimes holds JSON would reject the other records."""
+        for path in [p for p in self.trial.fields.encoded if p not in self._given.encoded]:
+            rest = tuple(each for each in self.trial.fields.encoded if each != path)
+            without = self._sample.trial(amended(self.trial.fields, {"encoded": rest}))
+            if without.learns and without.learned > _TOLERATED_LOSS * self.trial.learned:
+                note = (
+                    f"{quoted(path)} is left out of records.encoded, as it also holds other text."
+                )
+                self._adopt(without.fields, [note])
+
+    def _adopt(self, fields: FieldSettings, notes: list[str]) -> None:
+        self.notes += [note for note in notes if note and note not in self.notes]
+        if fields.model_dump() != self.trial.fields.model_dump():
+            self.trial, self.view = self._sample.trial(fields), View(self._documents, fields)
+
+    def _try(self, candidates: Iterable[Proposal]) -> None:
+        for proposal in list(candidates):
+            if not proposal.items:
+                self.notes.append(proposal.reason)
+            elif self._trials_left:
+                self._trials_left -= 1
+                self._try_one(proposal)
+
+    def _try_one(self, proposal: Proposal) -> None:
+        setting, items, before = proposal.setting, proposal.items, self.trial
+        rest = tuple(item for item in getattr(before.fields, setting) if item not in items)
+        after = self._sample.trial(
+            amended(before.fields, {setting: rest if proposal.removes else items})
+        )
+        if after.keeps_up_with(before) and (after.beats(before) or not proposal.must_help):
+            self._adopt(after.fields, [proposal.reason])
+        elif len(items) > 1 and not proposal.must_help:  # one of them may spoil it for the rest
+            halves = items[: len(items) // 2], items[len(items) // 2 :]
+            self._try(proposal._replace(items=half) for half in halves)
+        elif not proposal.must_help:
+            self.notes.append(
+                f"{proposal.reason} Tried and left out, as less is learned: {listing(items)} "
+                f"{'out of' if proposal.removes else 'in'} records.{setting}.".lstrip()
+            )
 
 
-def survey(values: Sequence[bytes | None], settings: RecordSettings) -> Survey:
-    reader, documents = Reader(settings), []
-    outcomes, rejections = Counter[str](), dict[str, tuple[int, str]]()
-    for value in values:
-        try:
-            payload = None if value is None else reader.to_json(value)
-            if payload is not None:
-                documents.append(decode_json(payload))
-            outcomes["learned" if reader.example(payload) else "skipped"] += 1
-        except RecordError as error:
-            outcomes["rejected"] += 1
-            count, message = rejections.get(error.reason, (0, str(error)))
-            rejections[error.reason] = count + 1, message
-
-    notes, suggested = list[str](), dict[str, Any]()
-    prefixed = sum(has_registry_prefix(value or b"") for value in values)
-    if settings.format == "json" and prefixed > len(values) / 2 > len(documents):
-        notes.append("These look like Avro or Protobuf. Set records.format and the registry's URL.")
-        suggested |= {"format": "avro", "registry": {"url": "http://localhost:8081"}}
-    fields = settings.fields()
-    if outcomes["learned"] <= len(documents) / 2 and (root := _likely_root(documents, fields)):
-        notes.append(f"The records seem to be inside an envelope, at {quoted(root)}.")
-        suggested["root"] = root
-        fields = fields.model_copy(update={"root": root})
-    records = _unwrapped(documents, RecordRules(fields))
-    fields = fields.model_copy(update=_label_settings(records, fields, notes, suggested))
-    rules = RecordRules(fields)
-    summaries = survey_fields(records, rules)
-    for path, summary in summaries.items():
-        if summary.setting:
-            suggested.setdefault(summary.setting, [*getattr(fields, summary.setting)]).append(path)
-    labels = _labels(records, rules)
-    return Survey(
-        outcomes, rejections, len(records), fields.label, labels, summaries, notes, suggested
+def _framed(messages: Messages) -> int:
+    """How many name a schema, in a prefix or in a header."""
+    return sum(
+        has_registry_prefix(value or b"")
+        or any(name.startswith(_SCHEMA_HEADERS) for name in messages.headers(position))
+        for position, value in enumerate(messages.values())
     )
-
-
-def _likely_root(documents: list[Any], fields: FieldSettings) -> str | None:
-    roots = Counter[str | None]()
-    for document in documents[:_DOCUMENTS_FOR_ENVELOPES]:
-        if isinstance(document, dict):
-            path, inner, label = list[str](), document, fields.label.split(".")[0]
-            for key, sibling in (("payload", "schema"), ("after", "before")):
-                if isinstance(inner.get(key), dict) and sibling in inner:
-                    path, inner = [*path, key], inner[key]
-            holder = None if label in document else find_envelope(document, label)
-            roots[holder or ".".join(path) or None] += 1
-    best = roots.most_common(1)[0][0] if roots else None
-    return best if best != fields.root else None
-
-
-def _unwrapped(documents: list[Any], rules: RecordRules) -> list[Mapping[str, Any]]:
-    records = []
-    for document in documents:
-        with suppress(RecordError):
-            records.append(rules.unwrap(document))
-    return [record for record in records if record is not None]
-
-
-def _label_values(records: list[Mapping[str, Any]], rules: RecordRules) -> list[Any]:
-    values = []
-    for record in records:
-        with suppress(RecordError):
-            values.append(rules.read(record).label)
-    return values
-
-
-def _label_settings(
-    records: list[Mapping[str, Any]],
-    fields: FieldSettings,
-    notes: list[str],
-    suggested: dict[str, Any],
-) -> dict[str, str]:
-    changes: dict[str, str] = {}
-    if records and all(map(is_missing, _label_values(records, RecordRules(fields)))):
-        summaries = survey_fields(records, RecordRules(fields))
-        paired = [path for path, summary in summaries.items() if summary.distinct == 2]
-        named = [path for path in paired if any(word in path.lower() for word in _LABEL_WORDS)]
-        choices = (
-            f" Fields with two values: {', '.join(map(quoted, paired[-8:]))}." if paired else ""
-        )
-        notes.append(f"No record has the label {quoted(fields.label)}.{choices}")
-        if paired:
-            changes["label"] = (named or paired)[-1]
-            notes.append(f"{quoted(changes['label'])} is a guess at the label.")
-    rules = RecordRules(fields.model_copy(update=changes))
-    found = [label for label in _labels(records, rules) if label[0]]
-    unread = sum(count for _, count, meaning in found if meaning == "rejected")
-    if len(found) == 1 and found[0][1] > 1:
-        notes.append("The sample has only one label. If the data is sorted by label, shuffle it.")
-    if fields.positive is None and found and unread > len(records) / 4:
-        changes["positive"] = found[:2][-1][0]
-        notes.append(
-            f"The labels have names. {quoted(changes['positive'])} is a guess at positive."
-        )
-    elif len({meaning for *_, meaning in found} - {"rejected"}) == 1 and len(found) > 1:
-        notes.append("Every label is read as the same class. Check records.positive.")
-    suggested |= changes
-    return changes
-
-
-def _labels(records: list[Mapping[str, Any]], rules: RecordRules) -> list[tuple[str, int, str]]:
-    """Each spelling, its count and its meaning, commonest first. A missing one is spelled ""."""
-    found = Counter[tuple[str, str]]()
-    for value in _label_values(records, rules):
-        try:
-            meaning = ("negative", "positive")[rules.label(value, {})]
-        except RecordError:
-            meaning = "rejected"
-        found["" if is_missing(value) else str(value), meaning] += 1
-    return [(spelling, count, meaning) for (spelling, meaning), count in found.most_common()]

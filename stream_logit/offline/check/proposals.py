@@ -1,0 +1,189 @@
+"""Settings that might read a sample's features better. Each is still to be tried."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.base.errors import RecordError, quoted
+from stream_logit.model.features import NUMBER, RecordRules, Role
+from stream_logit.model.paths import glob_regex
+from stream_logit.model.vectors import vector_entries
+from stream_logit.offline.check.field_survey import FieldSummary
+from stream_logit.offline.check.outline import Keys, Outline, dotted, listing, words_of
+
+_SURELY_MISSING = {"n/a", "#n/a", "n.a.", "null", "(null)", "<na>", "nan", "\\n", "undefined"}
+_MISSING_AMONG_NUMBERS = {"na", "none", "nil", "unknown", "missing", "-", "--", "–", ".", "?"}
+_TYPE_WORDS = {"n", "number", "int", "long", "float", "double", "decimal", "integer"}
+_CODE = re.compile("[A-Z]{2,4}")
+_FAR_SPANS, _LEAST_REPEATS, _LEAST_DISTINCT = 8, 3, 8
+_MOST_PATTERNS = 30
+
+Fields = Mapping[str, FieldSummary]
+
+
+class Proposal(NamedTuple):
+    """Adds `items` to a setting's list, or with `removes` takes them out.
+
+    It is kept unless it does harm, or with `must_help` only if it clearly helps.
+    """
+
+    setting: str
+    items: list[str]
+    reason: str = ""
+    removes: bool = False
+    must_help: bool = False
+
+
+def for_vectors(outline: Outline, rules: RecordRules) -> Iterator[Proposal]:
+    for keys, examples in outline.examples.items():
+        path = dotted(keys)
+        if path and rules.role(path) is Role.AUTO and _are_sparse_vectors(path, examples):
+            yield Proposal("vectors", [path], f"{quoted(path)} holds indices and their values.")
+
+
+def _are_sparse_vectors(path: str, examples: list[Any]) -> bool:
+    """Indices that stand in the values, and differ between records."""
+    indices = set()
+    for example in examples:
+        try:
+            entries = vector_entries(path, example) if example else None
+        except RecordError:
+            return False
+        if isinstance(entries, dict) and not (
+            isinstance(example, dict) and {*entries} <= {*example}
+        ):
+            if not all(NUMBER.fullmatch(str(value)) for value in entries.values()):
+                return False
+            indices.add(frozenset(entries))
+    return len(indices) > 1 and max(map(len, indices)) > 1
+
+
+def for_missing(outline: Outline, fields: Fields, rules: RecordRules) -> Iterator[Proposal]:
+    """The setting holds for every field, so a value must mean the same in all that have it."""
+    where: dict[str, list[str]] = defaultdict(list)
+    for keys, values in outline.values.items():
+        for value in values:
+            if value and isinstance(value, str) and dotted(keys) in fields:
+                where[value].append(dotted(keys))
+    for text, paths in where.items():
+        summaries, word = [fields[path] for path in paths], text.strip().lower()
+        if text in rules.settings.missing:
+            if _CODE.fullmatch(text) and (
+                coded := [p for p in paths if _has_codes(fields[p], text)]
+            ):
+                reason = f"{quoted(text)} in {listing(coded)} looks like a code, not a gap."
+                if not any(summary.numbers for summary in summaries):
+                    yield Proposal("missing", [text], reason, removes=True)
+                else:
+                    clash = f"{reason} Numbers have it for a gap, so send null for those."
+                    yield Proposal("missing", [], clash)
+        elif word in _SURELY_MISSING or (
+            word in _MISSING_AMONG_NUMBERS | {""} and all(s.numbers for s in summaries)
+        ):
+            yield Proposal(
+                "missing", [text], f"{quoted(text)} in {listing(paths)} looks like a gap."
+            )
+    yield from _for_sentinels(fields)
+
+
+def _has_codes(summary: FieldSummary, like: str) -> bool:
+    codes = [token for token in summary.tokens if _CODE.fullmatch(token)]
+    return any(len(code) == len(like) for code in codes) and len(codes) > 0.8 * len(summary.tokens)
+
+
+def _for_sentinels(fields: Fields) -> Iterator[Proposal]:
+    far_in: dict[float, list[str]] = defaultdict(list)
+    for path, summary in fields.items():
+        for number in _sentinels(summary.numbers):
+            far_in[number].append(path)
+    for number, paths in far_in.items():
+        text = repr(number).removesuffix(".0")
+        reason = f"{text} recurs in {listing(paths)} far from the rest, as a code for unknown does."
+        if any(number in summary.numbers for path, summary in fields.items() if path not in paths):
+            yield Proposal(
+                "missing", [], f"{reason} It is an ordinary value elsewhere, so send null."
+            )
+        else:
+            yield Proposal("missing", [text], reason)
+
+
+def _sentinels(numbers: list[float]) -> list[float]:
+    """Repeated values with nothing but each other near them: a heavy tail has none."""
+    counts = Counter(numbers)
+    if len(counts) < _LEAST_DISTINCT:
+        return []
+    distinct, trim = np.array(sorted(counts)), len(counts) // 8
+    low, high = distinct[trim], distinct[-trim - 1]
+    distances = np.maximum(low - distinct, distinct - high) / (high - low)
+    is_repeated = np.array([counts[number] >= _LEAST_REPEATS for number in distinct.tolist()])
+    stray = distances[~is_repeated & (distances > 0)]
+    reach = _FAR_SPANS * (1 + (np.sort(stray)[-2] if len(stray) > 1 else 0))
+    return list(distinct[is_repeated & (distances > reach)].tolist())
+
+
+def for_roles(fields: Fields) -> Iterator[Proposal]:
+    for setting in ("ignore", "text", "categorical"):
+        if paths := [path for path, summary in fields.items() if summary.setting == setting]:
+            yield Proposal(setting, paths)
+
+
+def for_sparse(
+    outline: Outline, fields: Fields, rules: RecordRules, records: int
+) -> Iterator[Proposal]:
+    """Numbers that are often left out, and are never written as 0 or as a gap."""
+    written = {
+        dotted(keys): values.total()
+        for keys, values in outline.values.items()
+        if not _is_in_union(outline, keys)
+    }
+    numeric = {
+        path: summary
+        for path, summary in fields.items()
+        if summary.numbers and not summary.tokens and rules.role(path) in (Role.AUTO, Role.NUMERIC)
+    }
+    near_zero, others = list[str](), list[str]()
+    for path, summary in numeric.items():
+        is_left_out = written.get(path) == summary.present < 0.98 * records
+        if is_left_out and 0 not in summary.numbers and not rules.is_sparse(path):
+            least = min(map(abs, summary.numbers))
+            (near_zero if least <= 1 else others).append(path)
+    for paths, must_help in ((near_zero, False), (others, True)):
+        if paths:
+            patterns = _patterns(paths, list(numeric.keys() - paths))
+            reason = "Some numbers are often absent and never 0, so their writer may leave 0 out."
+            yield Proposal("sparse", patterns, reason, must_help=must_help)
+
+
+def _is_in_union(outline: Outline, keys: Keys) -> bool:
+    """One type of several, as in `{"double": 1.5}` beside null or `{"NULL": true}`."""
+    parent = keys[:-1]
+    return outline.wraps(parent) and (
+        parent in outline.values or not _TYPE_WORDS.isdisjoint(words_of(keys[-1]))
+    )
+
+
+def about_split_numbers(outline: Outline) -> list[str]:
+    """No setting joins a number that comes in the wrappers of several types."""
+    split = [
+        dotted(path)
+        for path, keys in outline.children.items()
+        if outline.wraps(path)
+        and sum(not _TYPE_WORDS.isdisjoint(words_of(key)) for key in keys) > 1
+    ]
+    note = f"The numbers in {listing(split)} are wrapped in several types, and each type is learned"
+    return [f"{note} as a field of its own. Have the writer send plain numbers."] if split else []
+
+
+def _patterns(paths: list[str], unwanted: list[str]) -> list[str]:
+    """Globs for families of names, which also cover the members that the sample lacks."""
+    families = defaultdict(list)
+    for path in paths:
+        families[re.sub(r"(?<=[._:=])[^._:=]+$|\d+$", "*", path)].append(path)
+    patterns = []
+    for glob, members in families.items():
+        fits = len(members) > 2 and not any(map(glob_regex(glob).fullmatch, unwanted))
+        patterns += [glob] if fits else members
+    return ["*"] if len(patterns) > _MOST_PATTERNS and not unwanted else patterns

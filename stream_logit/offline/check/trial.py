@@ -1,0 +1,93 @@
+"""Tries settings by learning a sample with them, so that nothing is suggested on faith."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from stream_logit.compiled.jit import Floats
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.quality.advice import Advice
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.settings.records import FieldSettings, RecordSettings
+from stream_logit.settings.schema import Settings
+
+_LEAST_GAIN, _STANDARD_ERRORS, _LEAST_TO_COMPARE = 0.002, 2.5, 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`losses` has each message's log loss from before it was learned, or NaN.
+
+    It `learns` if there are features, and most labels are read as a class.
+    """
+
+    fields: FieldSettings
+    losses: Floats
+    learns: bool
+    base_loss: float
+    advice: list[Advice]
+
+    @property
+    def learned(self) -> int:
+        return int(np.isfinite(self.losses).sum())
+
+    @property
+    def loss(self) -> float:
+        return float(np.nanmean(self.losses))
+
+    def beats(self, other: "Trial") -> bool:
+        """By more than chance, on the records that both learned."""
+        gains = other.losses - self.losses
+        gains = gains[np.isfinite(gains)]
+        if len(gains) < _LEAST_TO_COMPARE:
+            return False
+        noise = _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
+        return bool(gains.mean() > max(_LEAST_GAIN, noise))
+
+    def keeps_up_with(self, other: "Trial") -> bool:
+        return self.learns and self.learned >= other.learned and not other.beats(self)
+
+
+class Sample:
+    def __init__(self, payloads: Sequence[bytes]) -> None:
+        # In their own order, sorted labels would flatter any settings.
+        order = np.random.default_rng(0).permutation(len(payloads))
+        self._messages = Messages.of([payloads[at] for at in order])
+        self._tried: dict[FieldSettings, Trial] = {}
+
+    def trial(self, fields: FieldSettings) -> Trial:
+        if fields not in self._tried:
+            self._tried[fields] = self._learn(fields)
+        return self._tried[fields]
+
+    def _learn(self, fields: FieldSettings) -> Trial:
+        records = RecordSettings(**fields.model_dump(exclude_unset=True))
+        reader, pipeline = Reader(records), Pipeline(Settings(records=records))
+        reading, losses = reader.read(self._messages), np.full(self._messages.size, np.nan)
+        if not reading.batch.size:
+            return Trial(fields, losses, False, np.nan, [])
+        outcomes = list(pipeline.learn(reading))
+        labels = np.concatenate([outcome.labels for outcome in outcomes])
+        logits = np.concatenate([outcome.live for outcome in outcomes])
+        losses[reading.kept] = np.logaddexp(0, np.where(labels, -logits, logits))
+        shares = np.unique(labels, return_counts=True)[1] / len(labels)
+        base_loss = float(shares @ np.log(1 / shares))
+        unread = sum(rejection.reason == "bad_label" for rejection in reading.rejections)
+        learns = len(reading.batch.values) > 0 and unread < len(labels)
+        return Trial(fields, losses, learns, base_loss, pipeline.review.advice(reader))
+
+
+def amended(fields: FieldSettings, changes: Mapping[str, Any]) -> FieldSettings:
+    """Lists are added to, and anything else is replaced. Changes that conflict are not made."""
+    merged = fields.model_dump(exclude_unset=True)
+    for key, value in changes.items():
+        is_list = isinstance(value, list)
+        merged[key] = tuple(dict.fromkeys([*getattr(fields, key), *value])) if is_list else value
+    try:
+        return FieldSettings(**merged)
+    except ValidationError:
+        return fields
