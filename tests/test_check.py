@@ -232,6 +232,17 @@ def test_a_heavy_tail_is_no_sentinel(check):
     assert not check(r | {"visits": n} for r, n in zip(RECORDS, counts, strict=True))[1]
 
 
+def test_hexadecimal_codes_that_spell_numbers_are_categories(check):
+    codes = ("05db9164", "68fd1e64", "8cf07265", "5a9ed9b0", "12345678", "7e310556")
+    _, settings, file = check(r | {"C1": codes[n % 6]} for n, r in enumerate(RECORDS))
+    assert {*evaluate(file, {"records": settings}).model.categorical["C1"]} == {*codes}
+
+
+def test_values_that_differ_only_in_case_are_shown(check):
+    report = check(r | {"plan": ("PRO", "pro", "team")[n % 3]} for n, r in enumerate(RECORDS))[0]
+    assert report.count("'plan' holds both 'PRO' and 'pro'") == 1
+
+
 def test_namibia_is_a_country(check):
     rows = (r | {"country": ("DE", "NA", "ZA")[n % 3]} for n, r in enumerate(RECORDS))
     _, settings, file = check(rows, {"records.categorical": "country"}, table=True)

@@ -85,7 +85,8 @@ def _judge(path: str, name: str, summary: FieldSummary, enveloped: bool) -> tupl
             return advice.message, None
         if unique and tokens.total() <= summary.present:
             return "looks like an id", "ignore"
-        if numbers and (words & _CODE_WORDS or all(map(str.isdigit, tokens))):
+        mostly_names = len(tokens) > 2 and tokens.total() > len(numbers)  # hex may spell a number
+        if numbers and (mostly_names or words & _CODE_WORDS or all(map(str.isdigit, tokens))):
             return "looks like a code, not a quantity", "categorical"
         return advice.message if advice else "", None
     whole = all(number.is_integer() for number in numbers)

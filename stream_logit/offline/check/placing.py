@@ -7,7 +7,8 @@ from stream_logit.offline.check.outline import Keys, Outline, dotted, listing, w
 from stream_logit.offline.check.trial import Sample, Trial, amended
 from stream_logit.settings.records import FieldSettings
 
-_LABEL_NAMES = {"y", "class", "result", "response", "default", "won", "click"}
+_ALSO_FEATURES = {"class", "result", "response", "default"}
+_LABEL_NAMES = {"y", "won", "click", *_ALSO_FEATURES}
 _LABEL_WORDS = {"label", "target", "outcome", "churn", "churned", "clicked", "fraud", "fraudulent"}
 _LABEL_WORDS |= {"converted", "conversion", "spam", "defaulted", "survived", "purchased"}
 _FILLER_WORDS = {"is", "has", "was", "did", "flag", "value"}
@@ -87,7 +88,8 @@ class Placing:
         paired.sort(
             key=lambda path: (not self._sounds_like_a_label(path), not self._is_truth(path))
         )
-        likely = [path for path in paired if self._sounds_like_a_label(path)]
+        likely = [path for path in reversed(paired) if self._sounds_like_a_label(path)]
+        likely.sort(key=lambda path: (path[-1].lower() in _ALSO_FEATURES, not self._is_truth(path)))
         likely += [path for path in reversed(paired) if self._stands_like_a_label(path)]
         self.notes.append(f"No record has the label {quoted(self._given.label)}.")
         others = [dotted(path) for path in paired if path not in likely[:1]]

@@ -1,13 +1,14 @@
 """Settings that might read a sample's features better. Each is still to be tried."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.base.errors import RecordError, quoted
+from stream_logit.learning.sentinels import find_sentinels
 from stream_logit.model.features import NUMBER, RecordRules, Role
 from stream_logit.model.paths import glob_regex
 from stream_logit.model.vectors import vector_entries
@@ -18,7 +19,6 @@ _SURELY_MISSING = {"n/a", "#n/a", "n.a.", "null", "(null)", "<na>", "nan", "\\n"
 _MISSING_AMONG_NUMBERS = {"na", "none", "nil", "unknown", "missing", "-", "--", "–", ".", "?"}
 _TYPE_WORDS = {"n", "number", "int", "long", "float", "double", "decimal", "integer"}
 _CODE = re.compile("[A-Z]{2,4}")
-_FAR_SPANS, _LEAST_REPEATS, _LEAST_DISTINCT = 8, 3, 8
 _MOST_PATTERNS = 30
 
 Fields = Mapping[str, FieldSummary]
@@ -97,8 +97,10 @@ def _has_codes(summary: FieldSummary, like: str) -> bool:
 def _for_sentinels(fields: Fields) -> Iterator[Proposal]:
     far_in: dict[float, list[str]] = defaultdict(list)
     for path, summary in fields.items():
-        for number in _sentinels(summary.numbers):
-            far_in[number].append(path)
+        if summary.setting is None:
+            for number, _ in find_sentinels(np.array(summary.numbers)):
+                if number in summary.numbers:  # the very large are clipped
+                    far_in[number].append(path)
     for number, paths in far_in.items():
         text = repr(number).removesuffix(".0")
         reason = f"{text} recurs in {listing(paths)} far from the rest, as a code for unknown does."
@@ -108,20 +110,6 @@ def _for_sentinels(fields: Fields) -> Iterator[Proposal]:
             )
         else:
             yield Proposal("missing", [text], reason)
-
-
-def _sentinels(numbers: list[float]) -> list[float]:
-    """Repeated values with nothing but each other near them: a heavy tail has none."""
-    counts = Counter(numbers)
-    if len(counts) < _LEAST_DISTINCT:
-        return []
-    distinct, trim = np.array(sorted(counts)), len(counts) // 8
-    low, high = distinct[trim], distinct[-trim - 1]
-    distances = np.maximum(low - distinct, distinct - high) / (high - low)
-    is_repeated = np.array([counts[number] >= _LEAST_REPEATS for number in distinct.tolist()])
-    stray = distances[~is_repeated & (distances > 0)]
-    reach = _FAR_SPANS * (1 + (np.sort(stray)[-2] if len(stray) > 1 else 0))
-    return list(distinct[is_repeated & (distances > reach)].tolist())
 
 
 def for_roles(fields: Fields) -> Iterator[Proposal]:
