@@ -162,8 +162,9 @@ class Routes:
             many, chances, doubts = isinstance(document, list), [], dict[str, str]()
             for position, record in enumerate(document if many else [document]):
                 place = f"item {position}: " if many else ""
-                chances.append(model.probability(record))
-                for field, message in model.doubts(record):
+                chance, doubted = model.assess(record)
+                chances.append(chance)
+                for field, message in doubted:
                     doubts.setdefault(field, f"{place}{message}.")
         except RecordError as error:
             return _json({"error": f"{place}{error}", "reason": error.reason}, 400)

@@ -128,7 +128,9 @@ class Survey:
         self.notes += proposals.about_split_numbers(view.outline)
         if not any(field.present for field in view.fields.values()):
             self.notes.append("The records have a label, but no other field to learn from.")
-        elif self.trial.learns and needs_of(self.trial.fields, ()) and not needs_of(self._given, ()):
+        elif (
+            self.trial.learns and needs_of(self.trial.fields, ()) and not needs_of(self._given, ())
+        ):
             self.notes.append(
                 "These settings give models of format 2, which a scorer written for format 1 "
                 "cannot read; see docs/serving.md."
