@@ -177,6 +177,11 @@ def test_no_label_is_guessed_among_ordinary_features(check, table):
     assert "values: 'mobile', 'previously_clicked', 'travel_class', 'target_os'" in report
 
 
+def test_a_stray_cell_hides_no_label(check):
+    rows = [features(r) | {"left": r["label"] if n else "tbd"} for n, r in enumerate(RECORDS)]
+    assert check(rows, table=True)[1] == {"label": "left"}
+
+
 def test_the_last_field_of_an_event_is_no_evidence(check):
     assert not check(features(r) | {"mobile": bool(r["label"])} for r in RECORDS)[1]
 
@@ -205,7 +210,7 @@ def test_positive_alone_gets_its_negative(check):
     assert check(rows, {"records.positive": "lost"})[1] == {"positive": "lost", "negative": "paid"}
 
 
-@pytest.mark.parametrize("gap", ["n/a", "None", "-", "\\N", -999999, 99999999.0])
+@pytest.mark.parametrize("gap", ["n/a", "None", "-", "\\N", "#DIV/0!", -999999, 99999999.0])
 def test_a_spelling_of_missing_is_suggested(check, gap):
     rows = (r | {"income": gap if r["income"] is None else r["income"]} for r in RECORDS)
     _, settings, file = check(rows, table=True)

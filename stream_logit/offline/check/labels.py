@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.features import RecordRules
+from stream_logit.model.features import NUMBER, RecordRules
 from stream_logit.offline.check.outline import listing
 
 TRUTHS = {"1", "0", "-1", "true", "false", "yes", "no"}
@@ -15,13 +15,19 @@ _STRAY_SHARE = 0.05
 
 
 def spellings(values: Mapping[Any, int], rules: RecordRules) -> Counter[str]:
-    """Counts what is not missing, as labels are compared: `Yes` with `yes`, and 1.0 with 1."""
+    """Counts what is not missing, as labels are compared: `Yes` with `yes`, and 1.0 with 1.
+
+    A little stray text beside two common values is left out, so that a typo hides no label.
+    """
     found = Counter[str]()
     for value, count in values.items():
         text = str(value).strip().lower().removesuffix(".0").removeprefix("+")
         if text in TRUTHS or not rules.is_missing(value):
             found[text] += count
-    return found
+    pair = Counter(dict(found.most_common(2)))
+    strays = found - pair
+    are_few = strays.total() <= min([_STRAY_SHARE * found.total(), *pair.values()])
+    return pair if are_few and not any(map(NUMBER.fullmatch, strays)) else found
 
 
 def read_labels(

@@ -18,6 +18,7 @@ from stream_logit.offline.check.outline import Keys, Outline, dotted, listing, w
 _SURELY_MISSING = {"n/a", "#n/a", "n.a.", "null", "(null)", "<na>", "nan", "\\n", "undefined"}
 _MISSING_AMONG_NUMBERS = {"na", "none", "nil", "unknown", "missing", "-", "--", "–", ".", "?"}
 _TYPE_WORDS = {"n", "number", "int", "long", "float", "double", "decimal", "integer"}
+_MISSING_AMONG_NUMBERS |= {"#div/0!", "#value!", "#ref!", "#num!"}
 _CODE = re.compile("[A-Z]{2,4}")
 _MOST_PATTERNS = 30
 

@@ -97,9 +97,10 @@ class Survey:
     def _read(self, messages: Messages, settings: RecordSettings) -> list[bytes]:
         """Those that are JSON, or can be turned into it."""
         reader, payloads = Reader(settings), []
-        for value in messages.values():
+        for position, value in enumerate(messages.values()):
             try:
-                payload = None if value is None else reader.to_json(value)
+                headers = messages.headers(position)
+                payload = None if value is None else reader.to_json(value, headers)
                 if payload is not None:
                     self._documents.append(decode_json(payload))
                     payloads.append(payload)
