@@ -12,6 +12,7 @@ from tests.support import streams
 from tests.support.offline import live_loss
 from tests.support.streams import write_csv
 
+pytestmark = pytest.mark.long
 RECORDS = streams.mixed(300)
 
 

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stream_logit.base.errors import RecordError, quoted
 from stream_logit.learning.sentinels import find_sentinels
 from stream_logit.model.features import NUMBER, RecordRules, Role
@@ -99,7 +97,7 @@ def _for_sentinels(fields: Fields) -> Iterator[Proposal]:
     far_in: dict[float, list[str]] = defaultdict(list)
     for path, summary in fields.items():
         if summary.setting is None:
-            for number, _ in find_sentinels(np.array(summary.numbers)):
+            for number, _ in find_sentinels(summary.numbers):
                 if number in summary.numbers:  # the very large are clipped
                     far_in[number].append(path)
     for number, paths in far_in.items():
