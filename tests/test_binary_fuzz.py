@@ -39,7 +39,7 @@ SETTINGS = [
     {"missing": ["x", "1", "0.0", "A"], "vectors": ["v"], "encoded": ["y"], "weight": "w"},
 ]
 SCHEMAS_AT_ONCE, BATCH = 3, 150
-SHARE_OF_FUZZ = 25  # for each format, as schemas and libraries take far longer than JSON
+SHARE_OF_FUZZ = 50  # for each format, as schemas and libraries take far longer than JSON
 CLAIMS = [b"", b"\0", b"\1", b"\x80", b"\xff" * 10, zigzag(400_000_000), zigzag(-(2**63))]
 CLAIMS += [varint(2**31), varint(2**32 + 1), zigzag(150_000), b"\x0b", b"\x0c"]
 SPARE_MEMORY = 1 << 30
@@ -117,7 +117,7 @@ def test_both_paths_give_the_same_features_or_the_same_rejection(
     request, registry, tmp_path, capped_memory, make_case
 ):
     draw, counts = random.Random(request.config.getoption("seed")), Counter()
-    cases = max(len(SETTINGS), request.config.getoption("fuzz") // SHARE_OF_FUZZ // BATCH)
+    cases = max(2 * len(SETTINGS), request.config.getoption("fuzz") // SHARE_OF_FUZZ // BATCH)
     for case in range(cases):
         gc.collect()  # each reader reserves addresses
         settings = SETTINGS[case % len(SETTINGS)]

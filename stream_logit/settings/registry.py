@@ -26,7 +26,7 @@ def _as_width(value: object) -> object:
 
 class RegistrySettings(Section):
     url: Annotated[str, AfterValidator(_checked_url)] | None = None
-    """The Schema Registry. For Apicurio it ends in `/apis/registry/v2` or `/apis/ccompat/v7`."""
+    """The Schema Registry. For Apicurio it ends in `/apis/registry/v2`."""
     username: str | None = None
     """For basic authentication."""
     password: SecretStr | None = None

@@ -14,7 +14,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from stream_logit import UnavailableError
 from tests.support import streams
 from tests.support.apicurio import running_apicurio
-from tests.support.offline import features_of, read, unbroken_weights
+from tests.support.offline import features_of, read, rejection_of, unbroken_weights
 from tests.support.oracles import weights_of
 from tests.support.schemas import MIXED_AVRO, avro_schema, contents, proto_class, read_with_headers
 
@@ -90,7 +90,9 @@ def on_topic(topic):
 def prefix(apicurio, subject, text, kind="AVRO", references=()):
     address = f"{apicurio.confluent_url}/subjects/{subject}/versions"
     schema = {"schema": text, "schemaType": kind, "references": references}
-    return b"\0" + requests.post(address, json=schema, timeout=30).json()["id"].to_bytes(4)
+    reply = requests.post(address, json=schema, timeout=30)
+    assert reply.ok, reply.text
+    return b"\0" + reply.json()["id"].to_bytes(4)
 
 
 @pytest.mark.parametrize("framing", FRAMINGS)
@@ -118,13 +120,23 @@ def test_what_confluents_serializers_write_is_read(client, through, tmp_path):
     assert features_of(message, **through("protobuf")) == expected
 
 
-def test_a_union_of_references_with_a_wrong_default(apicurio, through):
+def test_a_union_of_references(apicurio, through):
     click = avro_schema({"label": "int", "x": "int"}, "Click")
-    click["fields"][1]["default"] = None
     prefix(apicurio, "a%2Fclick", json.dumps(click))
     references = [{"name": "Click", "subject": "a/click", "version": 1}]
     union = prefix(apicurio, "union", '["null", "Click"]', references=references)
     assert features_of(union + b"\2\2\6", **through("avro")) == {"x": 3}
+
+
+def test_a_wrong_default_which_only_apicurios_own_api_serves(apicurio):
+    schema = avro_schema({"label": "int", "x": "int"}, "View")
+    schema["fields"][1]["default"] = None
+    address, kind = f"{apicurio.url}/groups/shop/artifacts", {"X-Registry-ArtifactType": "AVRO"}
+    number = requests.post(address, json=schema, headers=kind, timeout=30).json()["contentId"]
+    message = b"\0" + number.to_bytes(4) + b"\2\6"
+    assert features_of(message, format="avro", registry={"url": apicurio.url}) == {"x": 3}
+    refused = rejection_of(message, format="avro", registry={"url": apicurio.confluent_url})
+    assert "Failed to discover artifact type" in refused.message
 
 
 def test_a_message_after_a_map_in_a_normalised_schema(apicurio, through):

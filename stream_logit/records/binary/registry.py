@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import requests
 
-from stream_logit.base.errors import RecordError, SettingsError, UnavailableError
+from stream_logit.base.errors import RecordError, SettingsError, UnavailableError, quoted
 from stream_logit.settings.registry import RegistrySettings
 from stream_logit.settings.section import read_secret
 
@@ -165,12 +165,15 @@ class Registry(Generic[Parsed]):
 
     def _found(self, address: str) -> requests.Response:
         reply = self._get(address)
-        unknown = reply.status_code == 404 and _error_code(reply) == _SCHEMA_NOT_FOUND
-        if not unknown and reply.status_code in _MAY_MEAN_NOT_FOUND and self._is_well():
-            reply = self._get(address)  # it may have come back only just now
-            unknown = reply.status_code in _MAY_MEAN_NOT_FOUND
-        if unknown:
+        if reply.status_code == 404 and _error_code(reply) == _SCHEMA_NOT_FOUND:
             raise _NotFoundError("the registry does not know it; check records.registry.url")
+        if reply.status_code in _MAY_MEAN_NOT_FOUND and self._is_well():
+            reply = self._get(address)  # it may have come back only just now
+            if reply.status_code in _MAY_MEAN_NOT_FOUND:
+                raise _NotFoundError(
+                    f"the registry answers {reply.status_code} for it ({quoted(reply.text)}); "
+                    "check records.registry.url"
+                )
         if not reply.ok:
             raise self._outage(
                 f"answered {reply.status_code} for {reply.request.path_url.partition('?')[0]}. "
