@@ -5,13 +5,16 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 WITH_DATA := $(if $(DATA),--data=$(DATA))
 SEED ?= 0
 
-.PHONY: demo test lint faults fuzz bench bench-quality pins
+.PHONY: demo test quick lint faults fuzz bench bench-quality pins
 
 demo: .venv/has-all
 	$(BIN)/stream-logit demo $(ARGS)
 
 test: .venv/has-dev
 	$(BIN)/python -m pytest -q -n 4 --dist loadgroup $(WITH_DATA) $(ARGS)
+
+quick: .venv/has-dev
+	$(BIN)/python -m pytest -q -n auto -m 'not long' --ignore tests/with_kafka $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -23,7 +26,7 @@ faults: .venv/has-dev
 	$(BIN)/python -m pytest -q -s tests/with_kafka/test_fault_run.py --faults 100 --seed $(SEED)
 
 fuzz: .venv/has-dev
-	$(BIN)/python -m pytest -q tests/test_scanner.py --fuzz 5000000 --seed $(SEED)
+	$(BIN)/python -m pytest -q -n 2 tests/test_scanner.py tests/test_binary_fuzz.py --fuzz 5000000 --seed $(SEED)
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.throughput $(ARGS)

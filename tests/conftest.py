@@ -37,8 +37,14 @@ def pytest_sessionstart(session):
         folder = Path(stack.enter_context(TemporaryDirectory()))
         compiling = subprocess.Popen([sys.executable, "-m", "tests.support.preloaded"], cwd=ROOT)
         with suppress(pytest.skip.Exception, pytest.fail.Exception):  # each test then says why
-            os.environ[_SHARED_KAFKA] = stack.enter_context(shared_kafka(folder)).address
+            if _SHARED_KAFKA not in os.environ and _runs_tests_with_kafka(config):
+                os.environ[_SHARED_KAFKA] = stack.enter_context(shared_kafka(folder)).address
         compiling.wait()
+
+
+def _runs_tests_with_kafka(config):
+    chosen = any("with_kafka" in path or not path.endswith(".py") for path in config.args)
+    return chosen and "tests/with_kafka" not in (config.getoption("ignore") or ())
 
 
 def pytest_collection_modifyitems(items):

@@ -75,7 +75,7 @@ def published_losses(records, clean, settings):
     chosen = validate_settings(settings)
     pipeline, found = Pipeline(chosen), {}
     for _ in pipeline.learn(read(records)):
-        if pipeline.is_due and (candidate := pipeline.release()):
+        if pipeline.is_due and (candidate := pipeline.release().candidate):
             found[pipeline.learned] = loss_on(candidate.to_model(chosen, {}), clean)
     return found
 

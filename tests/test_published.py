@@ -40,13 +40,13 @@ def test_published_scores_are_those_of_the_json_as_new_features_come(
     max_features, floor, with_peer
 ):
     model = {"max_features": max_features, "alpha_floor": floor, "shards": 1 + with_peer}
-    settings, exchange = validate_settings({"model": model}), Exchange()
+    exchange = Exchange(settings := validate_settings({"model": model}))
     own, records = Pipeline(settings, 0, exchange), streams.clicks(900)
     if with_peer:
         list((peer := Pipeline(settings, 1, exchange)).learn(read(records[600:])))
         exchange.offer(1, peer.publisher.contribution(peer.save()))
     list(own.learn(read(records[:300])))
-    plain = json.loads(own.release().to_model(settings, {}).to_json())
+    plain = json.loads(own.release().candidate.to_model(settings, {}).to_json())
     later = [record | {"w": n % 3} for n, record in enumerate(records[300:])]
     logits = np.concatenate([each.published for each in own.learn(read(later, weight="w"))])
     expected = [oracles.probability(plain, record) for record in later]

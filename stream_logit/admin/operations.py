@@ -9,11 +9,12 @@ from stream_logit.admin.resharding import reshard
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.state import State
 from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.ports import Checkpoint
 from stream_logit.kafka.client.cluster import LATEST, Cluster, Topic
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.state_log import DamagedStateError
 from stream_logit.kafka.store.topics import prepare_topics
-from stream_logit.kafka.store.transactions import Checkpoint, Store, read_state
+from stream_logit.kafka.store.transactions import Store, read_state
 from stream_logit.kafka.store.weights_log import read_weights
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings

@@ -26,9 +26,12 @@ class Context:
     group: Group
     fail: Callable[[BaseException], None]
     warm_start: Model | None = None
-    exchange: Exchange = field(default_factory=Exchange)
-    input_topic: Topic | None = None
-    last_end_offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic id
+    topics: dict[str, Topic | None] = field(default_factory=dict)  # those read, as last seen
+    last_ends: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic id
+
+    @property
+    def exchange(self) -> Exchange:
+        return self.monitor.exchange
 
     def keep_trying(self, name: str, work: Callable[[], None], stop: threading.Event) -> bool:
         """Repeats `work` while it meets outages. True if it came to its end."""

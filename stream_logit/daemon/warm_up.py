@@ -1,31 +1,28 @@
 """Compiles or loads the kernels, so that this does not hold up a shard's first records."""
 
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.memory import MemoryPartitions
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
-from stream_logit.settings.records import RecordSettings
-from stream_logit.settings.schema import Settings
+from stream_logit.settings.schema import PublishSettings, Settings
 
 
 def warm_up(settings: Settings) -> None:
     small = settings.model.model_copy(update={"max_features": 8, "window": 2})
-    settings = Settings(model=small)
-    pipeline, monitor = Pipeline(settings), Monitor(settings)
-    Messages.join([split_batches([memoryview(b"")], [BatchHeader(0, 0)])])
-    messages = Messages.of([b'{"label": %d, "x": %d, "c": "a"}' % (n % 2, n) for n in range(4)])
-    reading = Reader(RecordSettings()).read(messages)
-    for _ in range(2):
-        for outcome in pipeline.learn(reading):
-            monitor.record(outcome)
-        if candidate := pipeline.release():
-            candidate.snapshot.score(reading.batch)
-            Snapshot.of(candidate.to_model(settings, monitor.quality().measures)).score(
-                reading.batch
-            )
+    settings = Settings(model=small, publish=PublishSettings(every_records=4))
+    pipeline, partitions = Pipeline(settings), MemoryPartitions(2)
+    split_batches([memoryview(b"")], [BatchHeader(0, 0)])
+    values = [b'{"label": %d, "x": %d, "c": "a"}' % (n % 2, n) for n in range(4)]
+    for partition in partitions.positions:
+        partitions.send(values, partition)
+    driver = Driver(settings, pipeline, partitions, Monitor(settings))
+    driver.turn()
+    batch = driver.intake.reader.read(Messages.of(values)).batch
+    Snapshot.of(pipeline.publishable().to_model(settings, {})).score(batch)
     pipeline.restore(pipeline.save())
     if small.shards > 1:
         merge([pipeline.publisher.contribution(pipeline.save()).share(1.0)] * 2, 8)

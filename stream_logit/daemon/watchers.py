@@ -6,12 +6,12 @@ from stream_logit.base.errors import StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context
 from stream_logit.engine.exchange import Contribution
+from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
 from stream_logit.kafka.store.follower import follow_weights
 from stream_logit.kafka.store.state_log import StateReader
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.weights_log import WeightsReader
-from stream_logit.learning.snapshot import Snapshot
 
 _WATCH_SECONDS, _QUIET_WATCH_SECONDS = 1.0, 3.0
 
@@ -23,10 +23,10 @@ def watch_input(context: Context, stop: threading.Event) -> None:
         with Cluster(context.clients) as cluster:
             while not stop.is_set():
                 before = monitor.end_offsets
-                context.input_topic = topic = cluster.topic(name)
+                context.topics[name] = topic = cluster.topic(name)
                 if topic:
                     ends = cluster.offsets(name, range(topic.partitions), LATEST)
-                    monitor.end_offsets = context.last_end_offsets[topic.id] = ends
+                    monitor.end_offsets = context.last_ends[topic.id] = ends
                 monitor.kafka_up = True
                 monitor.trouble("input", None if topic else f"The topic {name} was deleted.")
                 stop.wait(_QUIET_WATCH_SECONDS if monitor.end_offsets == before else _WATCH_SECONDS)
@@ -36,26 +36,24 @@ def watch_input(context: Context, stop: threading.Event) -> None:
 
 
 def follow_published(context: Context, stop: threading.Event) -> None:
-    """Shard 0's owner has the model already. Every other instance reads it from the topic."""
+    """The leader's owner has the model already. Every other instance reads it from the topic."""
     monitor, settings = context.monitor, context.settings
 
-    def owns_first_shard() -> bool:
-        return 0 in context.group.shards
+    def owns_leader() -> bool:
+        return LEADER in context.group.shards
 
     def take(reader: WeightsReader) -> None:
         monitor.trouble("weights", None)
         known = monitor.served.model.version if monitor.served else 0
         if reader.whole_version > known and (model := reader.model()):
-            monitor.serve(model)
-            if settings.model.shards > 1:
-                context.exchange.served = Snapshot.served(model, settings.model)
+            context.exchange.served.offer(model)
 
     while not stop.is_set():
-        if owns_first_shard() or not context.group.has_joined:
+        if owns_leader() or not context.group.has_joined:
             monitor.trouble("weights", None)
             stop.wait(0.5)
         else:
-            follow_weights(context.clients, settings.weights_topic, stop, take, owns_first_shard)
+            follow_weights(context.clients, settings.weights_topic, stop, take, owns_leader)
 
 
 def follow_peers(context: Context, stop: threading.Event) -> None:

@@ -2,13 +2,13 @@
 
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 from stream_logit.admin.feeding import ensure_input_topic, send_all
+from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.daemon.service import Daemon
@@ -16,20 +16,19 @@ from stream_logit.daemon.warm_up import warm_up
 from stream_logit.demo.broker import LocalBroker
 from stream_logit.demo.jars import NoLocalKafkaError
 from stream_logit.demo.stream import RATE, demo_records
+from stream_logit.engine.checkpointer import Checkpointer
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.memory import MemoryPartitions, MemoryStore
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.publication import publish_here
 from stream_logit.observe.verdict import operating_verdict
-from stream_logit.observe.view import ShardStatus
 from stream_logit.quality.advice import Advice
-from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
 from stream_logit.settings.schema import Settings
 from stream_logit.web.server import WebServer
 
-_STEP_SECONDS = 0.1
+_STEPS_A_SECOND = 10
 
 
 def run_demo(settings: Settings, duration: float | None, stop: threading.Event) -> None:
@@ -82,28 +81,23 @@ def _stream(duration: float | None, stop: threading.Event) -> Iterator[bytes]:
 def _run_without_kafka(
     settings: Settings, cause: str, duration: float | None, stop: threading.Event
 ) -> None:
-    monitor, reader, pipeline = Monitor(settings), Reader(settings.records), Pipeline(settings)
+    settings = settings.model_copy(
+        update={"model": settings.model.model_copy(update={"shards": 1})}
+    )
+    monitor, partitions, clock = Monitor(settings), MemoryPartitions(), Clock()
     instead = "The demo is running the same pipeline on a stream inside this process."
     monitor.advise([Advice("demo", "", f"{cause} {instead}")])
-    monitor.has_joined, records, offset = True, _stream(duration, stop), 0
-    every = settings.publish.every_seconds
+    monitor.has_joined, records = True, _stream(duration, stop)
+    pipeline = Pipeline(settings, 0, monitor.exchange)
+    checkpointer = Checkpointer(settings, pipeline, MemoryStore(1), monitor, clock)
+    driver = Driver(settings, pipeline, partitions, monitor, checkpointer, clock)
     with WebServer(monitor) as web:
         log.info("Dashboard: %s", web.url)
-        next_tick, released = time.monotonic(), time.monotonic()
-        while values := list(islice(records, round(RATE * _STEP_SECONDS))):
-            reading = reader.read(
-                Messages.of(values, range(offset, offset := offset + len(values)))
-            )
-            for outcome in pipeline.learn(reading):
-                monitor.record(outcome)
-                if pipeline.is_due or (every and time.monotonic() > released + every):
-                    released = time.monotonic()
-                    if candidate := pipeline.release():
-                        publish_here(
-                            monitor, candidate.to_model(settings, monitor.quality().measures)
-                        )
-            monitor.set_shard(0, ShardStatus.of(pipeline, time.monotonic(), None, False))
-            if time.monotonic() >= next_tick:
-                next_tick = time.monotonic() + 0.95
+        for step in count():
+            if not (values := list(islice(records, RATE // _STEPS_A_SECOND))):
+                break
+            partitions.send(values)
+            driver.turn()
+            if step % _STEPS_A_SECOND == 0:
                 monitor.tick()
-            time.sleep(_STEP_SECONDS)
+            clock.sleep(1 / _STEPS_A_SECOND)

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Floats
+from stream_logit.engine.served import Serving
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.merge import Share, merge
 from stream_logit.learning.mixing import PublishedMix
@@ -48,8 +49,8 @@ class Contribution:
 class Exchange:
     """One to a process. Values are replaced whole, so threads share it without a lock."""
 
-    def __init__(self) -> None:
-        self.served: Snapshot | None = None
+    def __init__(self, settings: Settings) -> None:
+        self.served = Serving(settings.model)
         self._latest: dict[int, Contribution] = {}
 
     def offer(self, shard: int, contribution: Contribution) -> None:
@@ -67,8 +68,9 @@ class Averaging:
     A shard's say is the records it learned of late, so an idle one holds nobody back.
     """
 
-    def __init__(self, learner: Learner, shard: int) -> None:
+    def __init__(self, learner: Learner, shard: int, publishes: bool) -> None:
         self._learner, self._shard = learner, shard
+        self._room = learner.settings.max_features if publishes else 0  # for the peers' features
         self._learned: dict[int, int] = {}
         self._recent: dict[int, float] = {}
         self._to_fold_back: Snapshot | None = None
@@ -88,8 +90,7 @@ class Averaging:
             shares.append(each.share(max(self._recent[shard], _LEAST_SAY)))
         part = shares[0].say / sum(share.say for share in shares)
         learner.part = max(part, _LEAST_PART / len(shares))
-        room = learner.settings.max_features if self._shard == 0 else 0
-        self._to_fold_back, _ = merge(shares, room)
+        self._to_fold_back, _ = merge(shares, self._room)
         return self._to_fold_back
 
     def fold_back(self) -> None:

@@ -1,7 +1,7 @@
-"""One batch: score it, then learn it. Shared by the daemon, `evaluate` and the Python API."""
+"""One batch: score it, then learn it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,31 +10,41 @@ from stream_logit.base.errors import SettingsError, quoted
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
-from stream_logit.engine.publisher import Candidate, Publisher, sampling_shift
+from stream_logit.engine.publisher import Publisher
+from stream_logit.engine.roles import Peers, role_of
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
 from stream_logit.quality.drift import DriftDetector
 from stream_logit.quality.drift_report import DriftEvent, what_moved
 from stream_logit.quality.review import Review
-from stream_logit.records.reading import Reading, Rejection
+from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
 
 _CLEAR_OF_THE_CHANGE = 500  # records
-_CHECKPOINTS_A_VERSION = 5
 
 
 class Outcome(NamedTuple):
     """What became of some messages. The logits are from before each record was learned."""
 
-    labels: Bytes
+    reading: Reading
     live: Floats
     published: Floats | None
     lanes: Floats | None
-    rejections: list[Rejection]
-    skipped: int
     drifts: list[DriftEvent]
+
+    @property
+    def labels(self) -> Bytes:
+        return self.reading.batch.labels
+
+
+class Release(NamedTuple):
+    """`is_news` also if the gate held the model back: the other shards follow each release."""
+
+    is_news: bool = False
+    candidate: Candidate | None = None
 
 
 def check_warm_start(model: Model, settings: Settings) -> None:
@@ -53,12 +63,13 @@ def check_warm_start(model: Model, settings: Settings) -> None:
 
 class Pipeline:
     def __init__(self, settings: Settings, shard: int = 0, exchange: Exchange | None = None):
-        self._settings, self._shard, self._exchange = settings, shard, exchange or Exchange()
+        self._settings = settings
+        self.role = role_of(shard, settings.model.shards, exchange or Exchange(settings))
         self.learner = Learner(settings.model, settings.records)
         self.review = Review(self.learner)
-        self.publisher = Publisher(settings, self.learner, shard, self._exchange)
+        self.publisher = Publisher(settings, self.learner, self.role)
         self.learned = self.rejected = self.skipped = 0
-        self.offsets: dict[str, int] = {}
+        self.offsets: dict[int, int] = {}  # the source's own, if there is one
         self._drift = DriftDetector()
         self._count_at_release = self._carried = 0
 
@@ -67,67 +78,60 @@ class Pipeline:
         check_warm_start(model, self._settings)
         self.learner.start_from(Snapshot.served(model, self._settings.model), model.records)
 
-    def learn(self, reading: Reading, partition: int = 0) -> Iterator[Outcome]:
-        """Stops wherever `is_due` turns true, so that the caller can publish exactly there."""
-        for piece in reading.pieces(self._room):
-            batch, shift = piece.batch, sampling_shift(self._settings)
-            self.publisher.catch_up(self.learned, self.offsets)
+    def learn(
+        self, reading: Reading, room: Callable[[], int] = lambda: sys.maxsize
+    ) -> Iterator[Outcome]:
+        """Stops wherever `is_due` turns true or `room` runs out, to be published exactly there."""
+        publisher, shift = self.publisher, sampling_shift(self._settings)
+
+        def until_something_is_due() -> int:
+            until_rehearsal = publisher.next_rehearsal - self.learned
+            return max(1, min(room(), self._until_due(self.role.peers()), until_rehearsal))
+
+        for piece in reading.pieces(until_something_is_due):
+            batch = piece.batch
+            publisher.catch_up(self.learned, self.offsets)
             scores = self.learner.learn(batch)
-            published = self.publisher.score(batch, scores.slots) if batch.size else None
-            drifts = [
-                self._drift_event(at) for at in self._drift.watch(scores.steady, batch.labels)
-            ]
+            published = publisher.judge.score(batch, scores.slots) if batch.size else None
+            drifts = list(map(self._drift_event, self._drift.watch(scores.steady, batch.labels)))
             self.learned += batch.size
             self.rejected += len(piece.rejections)
             self.skipped += piece.skipped
-            self.offsets[str(partition)] = int(piece.messages.offsets[-1]) + 1
-            if self.learned >= self.publisher.next_rehearsal and not self.is_due:
-                self.publisher.rehearse(self.learned, self.offsets)
-            yield Outcome(
-                batch.labels,
-                scores.live + shift,
-                None if published is None else published + shift,
-                scores.lanes,
-                piece.rejections,
-                piece.skipped,
-                drifts,
-            )
+            published = None if published is None else published + shift
+            yield Outcome(piece, scores.live + shift, published, scores.lanes, drifts)
+            if self.learned >= publisher.next_rehearsal:
+                publisher.rehearse(self.learned, self.offsets)
 
-    def _count(self) -> int:
-        """Shard 0 publishes for all, so it counts what the others have checkpointed too."""
-        peers = self._exchange.peers_of(0).values() if self._shard == 0 else ()
-        return self.learned + sum(peer.learned for peer in peers)
+    def _count(self, peers: Peers) -> int:
+        return self.learned + sum(peer.learned for peer in self.role.answers_for(peers).values())
 
-    def _until_due(self) -> int:
-        every = self._settings.publish.every_records
-        if every is None:
+    def _until_due(self, peers: Peers) -> int:
+        if (every := self._settings.publish.every_records) is None:
             return sys.maxsize
-        if self._shard != 0:  # so that a version is not made from stale weights
-            every = max(1, every // (_CHECKPOINTS_A_VERSION * self._settings.model.shards))
-        return every - (self._count() - self._count_at_release + self._carried)
-
-    def _room(self) -> int:
-        return max(1, min(self._until_due(), self.publisher.next_rehearsal - self.learned))
+        every = self.role.records_a_release(every, self._settings.model.shards)
+        return every - (self._count(peers) - self._count_at_release + self._carried)
 
     @property
     def is_due(self) -> bool:
         """`publish.every_records` have been learned since the last release."""
-        return self._until_due() <= 0
+        return self._until_due(self.role.peers()) <= 0
 
     @property
     def has_news(self) -> bool:
         """Something was learned since the last release."""
-        return self._count() != self._count_at_release
+        return self._count(self.role.peers()) != self._count_at_release
 
-    def release(self) -> Candidate | None:
-        """The model to publish now, if any."""
-        if not self.has_news:
-            return None
+    def release(self) -> Release:
+        """The peers are looked at once, since their checkpoints arrive on other threads."""
+        peers = self.role.peers()
+        if self._count(peers) == self._count_at_release:
+            return Release()
+        over, self._count_at_release = -self._until_due(peers), self._count(peers)
+        if not self.role.publishes:
+            return Release()
         # Other shards' counts come in lumps. What ran over counts towards the next interval.
-        over = -self._until_due() if self._shard == 0 else 0
         self._carried = over if 0 < over < (self._settings.publish.every_records or 0) else 0
-        self._count_at_release = self._count()
-        return self.publisher.release(self.learned, self.offsets) if self._shard == 0 else None
+        return Release(True, self.publisher.release(self.learned, self.offsets, peers))
 
     def live(self) -> Candidate:
         return self._as_candidate(self.learner.freeze())
@@ -138,11 +142,11 @@ class Pipeline:
 
     def _as_candidate(self, snapshot: Snapshot) -> Candidate:
         version = max(1, self.publisher.version + self.has_news)
-        return Candidate(snapshot, {self._shard: self.learned}, dict(self.offsets), version)
+        return Candidate(snapshot, {self.role.shard: self.learned}, {}, version)
 
     def _drift_event(self, position: int) -> DriftEvent:
         at, before = self.learned + position + 1, self.publisher.candidate
-        if before and at - before.learned_by_shard[self._shard] < _CLEAR_OF_THE_CHANGE:
+        if before and at - before.learned_by_shard[self.role.shard] < _CLEAR_OF_THE_CHANGE:
             before = self.publisher.earlier or before
         return DriftEvent(at, what_moved(self.learner, before.snapshot if before else None))
 
@@ -151,7 +155,7 @@ class Pipeline:
             "learned": self.learned,
             "rejected": self.rejected,
             "skipped": self.skipped,
-            "offsets": dict(self.offsets),
+            "offsets": {str(partition): at for partition, at in self.offsets.items()},
             "count_at_release": self._count_at_release,
         }
         own = State(facts, {"drift": np.array(self._drift.table)})
@@ -162,6 +166,5 @@ class Pipeline:
         self.learner.restore(state)
         self.publisher.restore(state)
         self.learned, self.rejected = facts["learned"], facts["rejected"]
-        self.skipped, self.offsets = facts["skipped"], dict(facts["offsets"])
-        self._count_at_release = facts["count_at_release"]
+        self.skipped, self._count_at_release = facts["skipped"], facts["count_at_release"]
         self._drift = DriftDetector(state.arrays["drift"].copy())

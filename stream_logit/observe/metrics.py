@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from stream_logit.base.errors import REJECTION_REASONS
 from stream_logit.observe.monitor import Monitor
 from stream_logit.observe.verdict import operating_verdict
-from stream_logit.observe.view import View
+from stream_logit.observe.view import OUTCOMES, View
 from stream_logit.quality.advice import ADVICE_KINDS
 from stream_logit.quality.window import MODELS
 
@@ -30,6 +30,10 @@ _EVENTS = {
     "checkpoint_failures_total": ("failed_checkpoint", "Checkpoints that failed."),
     "publish_held_total": ("held_back", "Models that the publish gate held back."),
     "publish_file_errors_total": ("file_error", "Failures to write to publish.directory."),
+    "slow_path_records_total": (
+        "slow_record",
+        "Messages that the compiled path left to a library.",
+    ),
     "lost_records_total": ("lost_record", "Records that Kafka deleted before they were read."),
 }
 # Name, help, label names, and the value: a number, or numbers by label values.
@@ -54,7 +58,7 @@ class MetricsCollector(Collector):
 
 def _counts(view: View) -> Iterator[Row]:
     totals = view.totals
-    outcomes = {outcome: totals.records[outcome] for outcome in ("learned", "rejected", "skipped")}
+    outcomes = {outcome: totals.records[outcome] for outcome in OUTCOMES}
     yield "records_total", "Records read by this process.", "outcome", outcomes
     reasons = {reason: totals.reasons[reason] for reason in REJECTION_REASONS}
     yield "rejected_total", "Records rejected by this process.", "reason", reasons
@@ -69,6 +73,7 @@ def _counts(view: View) -> Iterator[Row]:
     for metric, (event, text) in _EVENTS.items():
         yield metric, text, "", totals.events[event]
     yield "checkpoint_seconds_total", "Time that they took.", "", totals.checkpoint_seconds
+    yield "phase_seconds_total", "Time of the shards' loops.", "phase", totals.phase_seconds
     saved = {(s, o): n for s, counts in view.checkpointed.items() for o, n in counts.items()}
     yield "checkpointed_records", "Records since the model began.", "shard outcome", saved
 

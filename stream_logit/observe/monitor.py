@@ -6,30 +6,39 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import RateLimit, log
+from stream_logit.base.state import State
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.pipeline import Outcome
+from stream_logit.engine.ports import Observer
+from stream_logit.engine.served import Served
 from stream_logit.model.published import Model
 from stream_logit.observe.history import History
-from stream_logit.observe.view import SeenDrift, SeenRejection, Served, ShardStatus, Totals, View
+from stream_logit.observe.view import OUTCOMES, SeenDrift, SeenRejection, ShardStatus, Totals, View
 from stream_logit.quality.advice import Advice, about_flattery, about_labels
+from stream_logit.quality.flood import Flood
 from stream_logit.quality.measures import tally
 from stream_logit.quality.window import Quality, Window, class_weights
+from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
 
-_MAX_ADVICE = 50
+_MAX_ADVICE, _SHOWN_REJECTIONS = 50, 10
 _STUCK_SECONDS = 180
 _SLOW_SECONDS = 0.1
 _SAME_DRIFT_RECORDS = 1000
 
 
-class Monitor:
+class Monitor(Observer):
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         self.settings, self._clock = settings, clock
         self.history = History()
-        self.served: Served | None = None
+        self.exchange = Exchange(settings)
         self.kafka_up = self.has_joined = False
         self.end_offsets: dict[int, int] = {}
         self._lock, self._measuring = threading.RLock(), threading.Lock()
@@ -43,20 +52,26 @@ class Monitor:
         self._advice: dict[str, Advice] = {}
         self._passing_advice: list[Advice] = []
         self._flattered_since: int | None = None
-        self._rejections: deque[SeenRejection] = deque(maxlen=10)
+        self._rejections: deque[SeenRejection] = deque(maxlen=_SHOWN_REJECTIONS)
         self._drifts: deque[SeenDrift] = deque(maxlen=200)
         self._last_drift = -_SAME_DRIFT_RECORDS * settings.model.shards
         self._rejection_lines = RateLimit(10, burst=10, clock=clock)
         self._advice_lines = RateLimit(600, burst=2, clock=clock)
+        self._file_lines = RateLimit(60, burst=3, clock=clock)
         self._ticked = self._progress_at = clock()
         self._progress_learned = self._positives = 0
 
+    @property
+    def served(self) -> Served | None:
+        return self.exchange.served.newest
+
     def record(self, outcome: Outcome) -> None:
-        now, totals, labels = time.time(), self._totals, outcome.labels
+        now, totals, labels, reading = time.time(), self._totals, outcome.labels, outcome.reading
         with self._lock:
             totals.records["learned"] += len(labels)
-            totals.records["rejected"] += len(outcome.rejections)
-            totals.records["skipped"] += outcome.skipped
+            totals.records["rejected"] += len(reading.rejections)
+            totals.records["skipped"] += reading.skipped
+            totals.events["slow_record"] += len(reading.slow)
             totals.last_record_time = now
             self._positives += int(np.count_nonzero(labels))
             self._window.add(labels, outcome.live, outcome.published)
@@ -65,18 +80,19 @@ class Monitor:
                     counts, loss = tally(logits, labels, self.settings.metrics.threshold)
                     totals.predictions[model] += counts * self._class_weights[:, None]
                     totals.losses[model] += (loss * self._class_weights).sum()
-            for partition, offset, reason, message, *_ in outcome.rejections:
-                totals.reasons[reason] += 1
-                shown = message if self.settings.rejected.keep_payload else reason
-                self._note_rejection(SeenRejection(now, partition, offset, reason, shown))
+            totals.reasons.update(each.reason for each in reading.rejections)
+            for rejection in reading.rejections[-_SHOWN_REJECTIONS:]:
+                self._note_rejection(now, rejection)
             for drift in outcome.drifts:
                 self._note_drift(SeenDrift(now, str(drift)))
 
-    def _note_rejection(self, rejection: SeenRejection) -> None:
-        self._rejections.append(rejection)
+    def _note_rejection(self, now: float, rejection: Rejection) -> None:
+        partition, offset, reason, message, _, topic = rejection
+        shown = message if self.settings.rejected.keep_payload else reason
+        self._rejections.append(SeenRejection(now, partition, offset, reason, shown, topic))
         if self._rejection_lines.allows():
-            place = (self.settings.kafka.topic, rejection.partition, rejection.offset)
-            log.warning("Rejected %s partition %d offset %d: %s.", *place, rejection.message)
+            place = (topic or self.settings.kafka.topic, partition, offset)
+            log.warning("Rejected %s partition %d offset %d: %s.", *place, shown)
 
     def _note_drift(self, drift: SeenDrift) -> None:
         """Each shard notices the same change, and it is one event."""
@@ -91,12 +107,19 @@ class Monitor:
         with self._lock:
             self._totals.events[event] += times
 
-    def checkpointed(self, shard: int, counts: dict[str, int], seconds: float | None) -> None:
+    def checkpointed(self, shard: int, state: State, seconds: float | None) -> None:
         """Without `seconds`, the checkpoint was restored rather than written."""
         with self._lock:
-            self._checkpointed[shard] = counts
+            self._checkpointed[shard] = {outcome: state.facts[outcome] for outcome in OUTCOMES}
             self._totals.events["checkpoint"] += seconds is not None
             self._totals.checkpoint_seconds += seconds or 0
+
+    def report(self, driver: Driver) -> None:
+        self.set_shard(driver.pipeline.role.shard, ShardStatus.of(driver))
+        with self._lock:
+            for phase, seconds in driver.seconds.items():
+                self._totals.phase_seconds[phase] += seconds
+                driver.seconds[phase] = 0.0
 
     def set_shard(self, shard: int, status: ShardStatus | None) -> None:
         with self._lock:
@@ -106,10 +129,20 @@ class Monitor:
                 self._shards.pop(shard, None)
                 self._checkpointed.pop(shard, None)
 
-    def serve(self, model: Model) -> None:
-        with self._lock:
-            if self.served is None or model.version > self.served.model.version:
-                self.served = Served(model)
+    def published(self, model: Model) -> None:
+        """Writes it to `publish.directory`."""
+        if directory := self.settings.publish.directory:
+            try:
+                with suppress(OSError):  # saving then fails, and says why
+                    directory.mkdir(parents=True, exist_ok=True)
+                model.save(directory / f"{self.settings.model_name}.json")
+            except StreamLogitError as error:
+                self.count("file_error")
+                if self._file_lines.allows():
+                    log.error("%s The old file stays, and learning goes on.", error)
+
+    def measures(self) -> dict[str, dict[str, float]]:
+        return self.quality().measures
 
     def trouble(self, source: str, message: str | None, *, recovered: bool = True) -> None:
         """Logs the first problem of an outage, and its end, but not each try between."""
@@ -123,6 +156,9 @@ class Monitor:
                 log.error("%s Trying again.", message)
             elif before and recovered and not self._problems:
                 log.info("Recovered.")
+
+    def flooded(self, flood: Flood) -> None:
+        log.error("%s. Going on; they are in %s.", flood, self.settings.rejected_topic)
 
     def advise(self, advice: Iterable[Advice]) -> None:
         with self._lock:

@@ -3,20 +3,20 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_logit.compiled.jit import Floats
-from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.driver import PHASES, Driver
+from stream_logit.engine.served import Served as Served
 from stream_logit.learning.lanes import LANE_NAMES
 from stream_logit.learning.weights import Lanes
-from stream_logit.model.published import Model
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.flood import Flood
 from stream_logit.quality.window import MODELS, Quality
+
+OUTCOMES = ("learned", "rejected", "skipped")
 
 
 class Lane(NamedTuple):
@@ -42,44 +42,28 @@ class ShardStatus:
     paused: bool = False
 
     @staticmethod
-    def of(pipeline: Pipeline, beat: float, flood: Flood | None, paused: bool) -> "ShardStatus":
+    def of(driver: Driver) -> "ShardStatus":
+        pipeline = driver.pipeline
         learner, weights, lanes = pipeline.learner, pipeline.learner.weights, []
         if isinstance(weights, Lanes):
             columns = (
                 weights.mix.recent_losses(),
                 weights.mix.shares(),
-                pipeline.publisher.mix.shares,
+                pipeline.publisher.judge.mix.shares,
             )
             lanes = list(map(Lane, LANE_NAMES, *(column.tolist() for column in columns)))
         return ShardStatus(
-            beat,
+            driver.clock.monotonic(),
             learner.alpha,
             weights.floor(),
             learner.vocabulary.size - 1,
             learner.vocabulary.evictions,
             tuple(lanes),
             pipeline.publisher.objection,
-            {int(partition): offset for partition, offset in pipeline.offsets.items()},
-            flood,
-            paused,
+            dict(driver.source.offsets),
+            driver.intake.flood,
+            bool(driver.intake.paused),
         )
-
-
-@dataclass(frozen=True)
-class Served:
-    model: Model
-
-    @cached_property
-    def json(self) -> bytes:
-        return self.model.to_json()
-
-    @cached_property
-    def strongest(self) -> list[tuple[str, float]]:
-        return self.model.strongest(20)
-
-    @cached_property
-    def timestamp(self) -> float:
-        return datetime.fromisoformat(self.model.time).timestamp() if self.model.time else math.nan
 
 
 @dataclass
@@ -91,6 +75,7 @@ class Totals:
     events: Counter[str] = field(default_factory=Counter)
     predictions: Floats = field(default_factory=lambda: np.zeros((len(MODELS), 2, 2)))
     losses: Floats = field(default_factory=lambda: np.zeros(len(MODELS)))
+    phase_seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
     checkpoint_seconds: float = 0.0
     last_record_time: float = math.nan
 
@@ -101,6 +86,7 @@ class SeenRejection(NamedTuple):
     offset: int
     reason: str
     message: str
+    topic: str | None
 
 
 class SeenDrift(NamedTuple):

@@ -1,7 +1,6 @@
 """Replays a file through the daemon's own pipeline."""
 
 import os
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,17 +12,19 @@ from stream_logit.base.atomic_file import replacing
 from stream_logit.base.errors import needs_extra
 from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Bytes, Floats
-from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.pipeline import Outcome, Pipeline
+from stream_logit.engine.ports import Observer
 from stream_logit.files.columns import Expectation
-from stream_logit.files.rows import Row, in_chunks, name_of, read_rows
+from stream_logit.files.rows import name_of, read_rows
+from stream_logit.model.features import RecordRules
 from stream_logit.model.published import GivenModel, Model, as_model
+from stream_logit.offline.file_partition import FilePartition
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
 from stream_logit.quality.advice import about_flattery, about_labels
 from stream_logit.quality.measures import probabilities
 from stream_logit.quality.window import MODELS
-from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import GivenSettings, as_settings
 
@@ -61,7 +62,10 @@ def without_broker(settings: Settings) -> Settings:
     changes = {
         "records": settings.records.model_copy(update={"format": "json"}),
         "model": settings.model.model_copy(update={"shards": 1}),
-        "publish": settings.publish.model_copy(update={"every_records": every}),
+        "publish": settings.publish.model_copy(
+            update={"every_records": every, "every_seconds": None}
+        ),
+        "rejected": settings.rejected.model_copy(update={"on_flood": "continue"}),
     }
     return settings.model_copy(update=changes)
 
@@ -76,50 +80,50 @@ def evaluate(
     decimal_comma: bool = False,
 ) -> Evaluation:
     """Scores each row and then learns it. `predictions` gets `label,live,published` for each."""
-    replay = _Replay(without_broker(as_settings(settings)), name_of(Path(file)), warm_start)
-    expected = Expectation(replay.reader.rules, no_header=no_header, decimal_comma=decimal_comma)
+    chosen, source = without_broker(as_settings(settings)), name_of(Path(file))
+    pipeline, rules = Pipeline(chosen), RecordRules(chosen.records.fields())
+    if warm_start:
+        pipeline.start_from(as_model(warm_start))
+    expected = Expectation(rules, no_header=no_header, decimal_comma=decimal_comma)
     with replacing(Path(predictions)) if predictions else nullcontext() as output:
-        if output:
-            output.write(b"label,live,published\n")
-        replay.learn(read_rows(Path(file), expected), output)
-        return replay.conclude()
+        replay = _Replay(chosen, source, output)
+        driver = Driver(chosen, pipeline, FilePartition(read_rows(Path(file), expected)), replay)
+        while driver.turn():
+            pass
+        return replay.conclude(driver)
 
 
-class _Replay:
-    def __init__(self, settings: Settings, source: str, warm_start: GivenModel) -> None:
+class _Replay(Observer):
+    def __init__(self, settings: Settings, source: str, predictions: BinaryIO | None) -> None:
         self._settings, self._passed_over = settings, PassedOver(source)
-        self.reader, self._pipeline = Reader(settings.records), Pipeline(settings)
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
-        if warm_start:
-            self._pipeline.start_from(as_model(warm_start))
+        self._predictions, self._unpublished = predictions, 0
+        if predictions:
+            predictions.write(b"label,live,published\n")
 
-    def learn(self, rows: Iterable[Row], predictions: BinaryIO | None) -> None:
-        for chunk in in_chunks(rows):
-            lines, values = zip(*chunk, strict=True)
-            for outcome in self._pipeline.learn(self.reader.read(Messages.of(values, lines))):
-                for rejection in outcome.rejections:
-                    self._passed_over.add(rejection.offset, rejection.message)
-                for drift in outcome.drifts[: _MAX_DRIFTS_KEPT - len(self._drifts)]:
-                    log.debug("%s", drift)
-                    self._drifts.append(drift.record)
-                if len(outcome.labels):
-                    published = outcome.published
-                    unpublished = np.zeros(len(outcome.labels))
-                    logits = np.array(
-                        [outcome.live, unpublished if published is None else published]
-                    )
-                    self._scorecard.add(outcome.labels, logits, outcome.lanes)
-                    if predictions:
-                        predictions.write(_csv_lines(outcome.labels, logits))
-                if self._pipeline.is_due:
-                    self._pipeline.release()
+    def record(self, outcome: Outcome) -> None:
+        for rejection in outcome.reading.rejections:
+            self._passed_over.add(rejection.offset, rejection.message)
+        for drift in outcome.drifts[: _MAX_DRIFTS_KEPT - len(self._drifts)]:
+            log.debug("%s", drift)
+            self._drifts.append(drift.record)
+        if count := len(outcome.labels):
+            published = np.zeros(count) if outcome.published is None else outcome.published
+            self._unpublished += count * (outcome.published is None)
+            logits = np.array([outcome.live, published])
+            self._scorecard.add(outcome.labels, logits, outcome.lanes)
+            if self._predictions:
+                self._predictions.write(_csv_lines(outcome.labels, logits))
 
-    def conclude(self) -> Evaluation:
-        pipeline, card = self._pipeline, self._scorecard
+    def conclude(self, driver: Driver) -> Evaluation:
+        pipeline, card = driver.pipeline, self._scorecard
         self._passed_over.conclude(pipeline.learned)
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
         positives = int(card.blocks[:, 1].sum())
-        advice = [*pipeline.review.advice(self.reader), about_labels(pipeline.learned, positives)]
+        advice = [
+            *pipeline.review.advice(driver.intake.reader),
+            about_labels(pipeline.learned, positives),
+        ]
         losses = (measures[model]["log_loss"] for model in MODELS)
         flattery = about_flattery(next(losses), next(losses), baselines)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.
@@ -128,7 +132,6 @@ class _Replay:
         warnings = [each.message for each in advice if each]
         for warning in warnings:
             log.warning("%s", warning)
-        pipeline.offsets = {}
         return Evaluation(
             pipeline.learned,
             pipeline.rejected,

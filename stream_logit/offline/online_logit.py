@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 
 from stream_logit.base.errors import RecordError, SettingsError
 from stream_logit.compiled.jit import Floats
-from stream_logit.engine.pipeline import Pipeline
-from stream_logit.engine.publisher import sampling_shift
+from stream_logit.engine.candidate import sampling_shift
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.memory import MemoryPartitions
+from stream_logit.engine.pipeline import Outcome, Pipeline
+from stream_logit.engine.ports import Observer
 from stream_logit.files.columns import Expectation
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import GivenModel, Model, as_model
@@ -18,11 +21,18 @@ from stream_logit.offline.evaluation import without_broker
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
 from stream_logit.records.reading import Reading
 from stream_logit.settings.sources import GivenSettings, as_settings
 
 _CHUNK = 2048
+
+
+class _LiveLogits(Observer):
+    def __init__(self) -> None:
+        self.logits: list[Floats] = []
+
+    def record(self, outcome: Outcome) -> None:
+        self.logits.append(outcome.live)
 
 
 class OnlineLogit:
@@ -35,7 +45,9 @@ class OnlineLogit:
         warm_start: GivenModel = None,
     ) -> None:
         self.settings = without_broker(as_settings(settings))
-        self._reader, self._pipeline = Reader(self.settings.records), Pipeline(self.settings)
+        self._pipeline, self._seen = Pipeline(self.settings), _LiveLogits()
+        self._driver = Driver(self.settings, self._pipeline, MemoryPartitions(), self._seen)
+        self._reader = self._driver.intake.reader
         if warm_start:
             self._pipeline.start_from(as_model(warm_start))
 
@@ -57,13 +69,10 @@ class OnlineLogit:
             readings.append(self._reader.read(messages))
             for _, offset, reason, message, *_ in readings[-1].rejections:
                 raise RecordError(reason, f"record {offset}: {message}")
-        logits = [np.empty(0)]
+        self._seen.logits = [np.empty(0)]
         for reading in readings:
-            for outcome in self._pipeline.learn(reading):
-                logits.append(outcome.live)
-                if self._pipeline.is_due:
-                    self._pipeline.release()
-        return probabilities(np.concatenate(logits))
+            self._driver.learn(reading)
+        return probabilities(np.concatenate(self._seen.logits))
 
     def learn_arrays(
         self, x: ArrayLike, y: ArrayLike, *, names: Sequence[str] | None = None
@@ -100,12 +109,8 @@ class OnlineLogit:
 
     def model(self) -> Model:
         """What the daemon would publish now: the mix that stays good once it is frozen."""
-        return self._finished(self._pipeline.publishable().to_model(self.settings, {}))
+        return self._pipeline.publishable().to_model(self.settings, {})
 
     def live_model(self) -> Model:
         """The weights behind `probability`."""
-        return self._finished(self._pipeline.live().to_model(self.settings, {}))
-
-    @staticmethod
-    def _finished(model: Model) -> Model:
-        return model.model_copy(update={"offsets": {}})
+        return self._pipeline.live().to_model(self.settings, {})

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats, Table
-from stream_logit.engine.publisher import sampling_shift
+from stream_logit.engine.candidate import sampling_shift
 from stream_logit.learning.lanes import LANE_NAMES, LANES
 from stream_logit.quality.measures import entropy, logit_of, losses, ranking, ratio
 from stream_logit.quality.window import MODELS, class_weights

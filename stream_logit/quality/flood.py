@@ -1,6 +1,7 @@
 """Notices when most messages are being rejected, as after a producer changed its schema."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,21 +52,18 @@ def _flood_in(reasons: np.typing.NDArray[np.int8]) -> Flood | None:
     return Flood(REJECTION_REASONS[np.bincount(reasons)[1:].argmax()], rejected, len(reasons))
 
 
-def before_flood(reading: Reading) -> tuple[int, Flood | None]:
+def before_flood(reasons: Sequence[str]) -> tuple[int, Flood | None]:
     """How many messages are safe to take, and the flood that follows them, if it is one yet.
 
-    A run starts at a rejected message and lasts while the rejected outnumber the others in it.
+    A message that was read has the reason "". A run starts at a rejected message, and lasts while
+    the rejected outnumber the others in it.
     """
-    if not reading.rejections:
-        return reading.messages.size, None
-    rejected = set(reading.rejected.tolist())
     start = lead = count = 0
-    for position in range(reading.messages.size):
-        bad = position in rejected
-        lead, count = lead + (1 if bad else -1), count + bad
+    for position, reason in enumerate(reasons):
+        lead, count = lead + (1 if reason else -1), count + bool(reason)
         if lead <= 0:
             start, lead, count = position + 1, 0, 0
         elif count > SPAN // 2:
-            reasons = Counter(each.reason for each in reading.cut(start, position + 1).rejections)
-            return start, Flood(reasons.most_common(1)[0][0], count, position + 1 - start)
+            commonest = Counter(filter(None, reasons[start : position + 1])).most_common(1)
+            return start, Flood(commonest[0][0], count, position + 1 - start)
     return start, None

@@ -60,8 +60,15 @@ class Kafka:
         return Producer(self.options | {"enable.idempotence": True} | options)
 
     def send(
-        self, topic, records, partition=lambda position: 0, key=lambda position: None, **options
+        self,
+        topic,
+        records,
+        partition=lambda position: 0,
+        key=lambda position: None,
+        time=lambda position: 0,
+        **options,
     ):
+        """A `time` of 0 is now."""
         producer, failures = self.producer(**options), []
 
         def note(error, _):
@@ -70,7 +77,8 @@ class Kafka:
         for position, value in enumerate(map(as_bytes, records)):
             while len(producer) > 50_000:
                 producer.poll(0.01)
-            producer.produce(topic, value, key(position), partition(position), on_delivery=note)
+            about = (key(position), int(partition(position)))
+            producer.produce(topic, value, *about, on_delivery=note, timestamp=int(time(position)))
         assert producer.flush(120) == 0 and not failures, failures[:1]
 
     def filled(self, records, partitions=1):

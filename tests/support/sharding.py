@@ -4,13 +4,8 @@ import zlib
 
 import numpy as np
 
-from stream_logit.engine.exchange import Exchange
-from stream_logit.engine.pipeline import Pipeline
-from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
-from stream_logit.settings.sources import validate_settings
+from tests.support.engine import Rig
 from tests.support.oracles import log_loss, sigmoid
-from tests.support.streams import encoded
 
 _UNEVEN = [0] * 13 + [1] * 4 + [2] * 2 + [3]
 
@@ -33,25 +28,14 @@ def by_quartile_of_x0(position, record):
 
 
 def published_loss(records, settings, shards=1, key=round_robin, every=1000, turn=100):
-    chosen = {"model.shards": shards, "model.max_features": 4096, "publish.every_records": every}
-    chosen, exchange = validate_settings(settings | chosen), Exchange()
-    pipelines = [Pipeline(chosen, shard, exchange) for shard in range(shards)]
-    reader, labels, logits = Reader(chosen.records), [], []
-
-    def checkpoint_if_due(shard):
-        pipeline = pipelines[shard]
-        if pipeline.is_due:
-            if candidate := pipeline.release():
-                exchange.served = candidate.snapshot
-            exchange.offer(shard, pipeline.publisher.contribution(pipeline.save()))
-
+    chosen = {"model.shards": shards, "publish.every_records": every, "publish.every_seconds": 1e9}
+    rigs = [leader := Rig(settings | chosen)]
+    rigs += [Rig(settings | chosen, shard=shard, beside=leader) for shard in range(1, shards)]
     for start in range(0, len(records), turn):
         numbered = list(enumerate(records[start : start + turn], start))
         for shard in reversed(range(shards)):
             own = [record for at, record in numbered if key(at, record) % shards == shard]
-            for outcome in pipelines[shard].learn(reader.read(Messages.of(encoded(own)))):
-                labels.append(outcome.labels)
-                logits.append(0 * outcome.live if outcome.published is None else outcome.published)
-                checkpoint_if_due(shard)
-            checkpoint_if_due(shard)
-    return log_loss(np.concatenate(labels), sigmoid(np.concatenate(logits)))
+            rigs[shard].send(own).driver.turn()
+    seen = leader.monitor.joined
+    logits = seen(lambda each: 0 * each.live if each.published is None else each.published)
+    return log_loss(seen(lambda each: each.labels), sigmoid(logits))

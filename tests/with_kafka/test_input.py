@@ -6,13 +6,16 @@ import time
 import pytest
 from confluent_kafka import TopicPartition as ConfluentPartition
 from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaTimeoutError
 
 from stream_logit import UnavailableError
-from stream_logit.kafka.client.clients import Clients
+from stream_logit.engine.source import Source
+from stream_logit.kafka.client.clients import Clients, using
 from stream_logit.kafka.input.consumer import Input
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.settings.schema import KafkaSettings
 from tests.support import streams
+from tests.support.engine import FakeClock
 from tests.support.waiting import wait_for
 
 VALUES = [*streams.encoded(streams.clicks(3000)), None, b"", b"x" * 300_000]
@@ -129,3 +132,37 @@ def test_damaged_batches_are_never_read_out_of_bounds():
         except UnavailableError:
             continue
         assert (found.starts >= 0).all() and (found.starts + found.lengths <= len(data)).all()
+
+
+def test_no_client_creates_a_topic_that_it_asks_about(kafka):
+    clients, absent = Clients(KafkaSettings(bootstrap_servers=kafka.address)), kafka.create()
+    kafka.delete(absent)
+    with using(clients.consumer()) as consumer, using(clients.producer(max_block_ms=500)) as sender:
+        consumer.assign([TopicPartition(absent, 0)])
+        consumer.seek(TopicPartition(absent, 0), 0)
+        assert consumer.poll(timeout_ms=500) == {}
+        with pytest.raises(KafkaTimeoutError):
+            sender.send(absent, b"x")
+    kafka.create(absent)  # fails if it is there
+
+
+def test_the_brokers_time_replaces_the_producers_where_the_topic_says_so(kafka):
+    topic = kafka.create(message_timestamp_type="LogAppendTime")
+    kafka.send(topic, VALUES[:100], time=lambda position: 1000 + position)
+    assert agreed(kafka, topic) == VALUES[:100]
+
+
+def test_an_open_transaction_holds_up_no_other_partition(kafka):
+    producer, topic = (
+        kafka.producer(transactional_id=f"open{time.time_ns()}"),
+        kafka.create(None, 2),
+    )
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, b"open", partition=0)
+    producer.flush()
+    kafka.send(topic, [b"free"], lambda _: 1)
+    with Input(Clients(KafkaSettings(bootstrap_servers=kafka.address)), topic, 2) as partitions:
+        partitions.add({0: 0, 1: 0})
+        source = Source(partitions, FakeClock())  # on which its patience never ends
+        assert wait_for(lambda: source.poll(0.1)).values() == [b"free"]

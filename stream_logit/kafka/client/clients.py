@@ -4,12 +4,13 @@ import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
-from stream_logit.kafka.client import seams
+from stream_logit.kafka.client import fetch_seams, seams
 from stream_logit.kafka.client.options import checked_options
 from stream_logit.settings.schema import KafkaSettings
 
@@ -51,7 +52,6 @@ class Clients:
 
     def consumer(self, **defaults: Any) -> Any:
         defaults = {
-            "allow_auto_create_topics": False,
             "auto_offset_reset": "none",
             "enable_auto_commit": False,
             "isolation_level": "read_committed",
@@ -61,7 +61,7 @@ class Clients:
         return consumer
 
     def producer(self, **defaults: Any) -> Any:
-        defaults = {"allow_auto_create_topics": False, "max_block_ms": 30_000} | defaults
+        defaults = {"max_block_ms": 30_000} | defaults
         return self._make(KafkaProducer, defaults)
 
     def _make(self, kind: Any, defaults: dict[str, Any]) -> Any:
@@ -70,7 +70,8 @@ class Clients:
         with seams.Connecting() as attempt:
             try:
                 servers = self.servers.split(",")
-                return kind(bootstrap_servers=servers, kafka_client=attempt.network, **options)
+                network = partial(fetch_seams.creating_no_topics, attempt.network)
+                return kind(bootstrap_servers=servers, kafka_client=network, **options)
             except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingsError(f"Bad setting in kafka.client: {error}") from None
             except (errors.KafkaError, OSError) as error:

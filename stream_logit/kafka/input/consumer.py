@@ -1,21 +1,23 @@
 """Reads committed records from chosen partitions, many at a time."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Self
 
-import numpy as np
 from kafka import TopicPartition, errors
 
 from stream_logit.base.errors import UnavailableError
-from stream_logit.kafka.client import seams
+from stream_logit.engine.source import PIECE_BYTES, PIECE_MESSAGES
+from stream_logit.kafka.client import fetch_seams, seams
 from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.records.messages import NO_TIME, Messages
 
 _FETCH_BYTES = 4 << 20
-# Python's share of a piece is fixed, and a larger one would leave the processor's cache.
-_PIECE_BYTES, _PIECE_MESSAGES = 1 << 20, 8192
+# A record ends the wait at once, and empty replies cost CPU. But a broker takes one request at a
+# time, so one for partitions at their end must not keep those that are behind waiting.
+_IDLE_WAIT_MS, _BUSY_WAIT_MS = 2000, 10
 
 
 class OffsetGoneError(UnavailableError):
@@ -23,17 +25,23 @@ class OffsetGoneError(UnavailableError):
 
 
 class Input:
+    """The engine's `Partitions`. What was fetched stays compressed until it is taken."""
+
     def __init__(self, clients: Clients, topic: str, partitions: int = 1) -> None:
         self._topic = topic
         self._consumer = clients.consumer(
             fetch_max_bytes=_FETCH_BYTES,
             max_partition_fetch_bytes=max(_FETCH_BYTES // partitions, 256 << 10),
             max_poll_records=1 << 30,
-            fetch_max_wait_ms=2000,  # a record ends the wait at once; empty replies cost CPU
         )
-        seams.hand_over_whole_batches(self._consumer)
-        seams.copy_replies_less()
         self.positions: dict[int, int] = {}
+        self._ends: dict[int, int] = {}
+        self._fetched: dict[int, Iterator[Messages]] = {}
+        self._paused: set[int] = set()
+        self._not_fetching: set[int] = set()
+        seams.hand_over_whole_batches(self._consumer)
+        fetch_seams.note_ends(self._consumer, self._ends)
+        seams.copy_replies_less()
 
     def __enter__(self) -> Self:
         return self
@@ -43,29 +51,67 @@ class Input:
 
     def add(self, offsets: Mapping[int, int]) -> None:
         self.positions |= offsets
-        self._consumer.assign([TopicPartition(self._topic, p) for p in self.positions])
+        self._consumer.assign(self._places(self.positions))
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(self._topic, partition), offset)
 
     def pause(self, partition: int) -> None:
-        self._consumer.pause(TopicPartition(self._topic, partition))
+        self._paused.add(partition)
 
-    def poll(self, seconds: float) -> Iterator[tuple[int, Messages]]:
-        """Once exhausted, `positions` is also past markers and aborted records."""
+    def end(self, partition: int) -> int | None:
+        return self._ends.get(partition)
+
+    def fetch(self, seconds: float) -> None:
+        """Only for the partitions whose last fetch has been taken in full."""
+        full = self._paused | self._fetched.keys()
+        self._consumer.resume(*self._places(self._not_fetching - full))
+        self._consumer.pause(*self._places(full - self._not_fetching))
+        self._not_fetching = full
+        reading = self.positions.keys() - self._paused
+        is_behind = any(self._ends.get(p, math.inf) > self.positions[p] for p in reading)
+        fetch_seams.set_fetch_wait(self._consumer, _BUSY_WAIT_MS if is_behind else _IDLE_WAIT_MS)
+        seconds = min(seconds, 5 * _BUSY_WAIT_MS / 1000) if is_behind else seconds
         with kafka_errors():
             try:
                 polled = self._consumer.poll(timeout_ms=round(seconds * 1000))
             except errors.OffsetOutOfRangeError:
                 raise OffsetGoneError(f"An offset in {self._topic} is out of range.") from None
-            while polled:
-                place, records = polled.popitem()
-                for messages in _messages(records, place.partition):
-                    # A fetch begins at a batch's start, which may lie before our position.
-                    start = int(np.searchsorted(messages.offsets, self.positions[place.partition]))
-                    for first in range(start, messages.size, _PIECE_MESSAGES):
-                        yield place.partition, messages.cut(first, first + _PIECE_MESSAGES)
-            for partition in self.positions:
-                self.positions[partition] = seams.position(self._consumer, self._topic, partition)
+        for place, records in polled.items():
+            self._fetched[place.partition] = self._pieces(records, place.partition)
+        for partition in reading - self._fetched.keys():
+            self._pass_over_markers(partition)
+
+    def take(self, partition: int) -> Messages | None:
+        if partition not in self._fetched:
+            return None
+        with kafka_errors():
+            piece = next(self._fetched[partition], None)
+        if piece:
+            self.positions[partition] = int(piece.offsets[-1]) + 1
+        else:
+            del self._fetched[partition]
+            self._pass_over_markers(partition)
+        return piece
+
+    def poll(self, seconds: float) -> Iterator[tuple[int, Messages]]:
+        """All of one fetch, in no order of time."""
+        self.fetch(seconds)
+        for partition in list(self._fetched):
+            while piece := self.take(partition):
+                yield partition, piece
+
+    def _pieces(self, records: list[Any], partition: int) -> Iterator[Messages]:
+        for messages in _messages(records, partition):
+            # A fetch begins at a batch's start, which may lie before our position.
+            start = int(messages.offsets.searchsorted(self.positions[partition]))
+            for first in range(start, messages.size, PIECE_MESSAGES):
+                yield messages.cut(first, first + PIECE_MESSAGES)
+
+    def _pass_over_markers(self, partition: int) -> None:
+        self.positions[partition] = seams.position(self._consumer, self._topic, partition)
+
+    def _places(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
 
 
 def _messages(records: list[Any], partition: int) -> Iterator[Messages]:
@@ -83,7 +129,7 @@ def _messages(records: list[Any], partition: int) -> Iterator[Messages]:
             time = batch.max_timestamp if stamped_whole else batch.first_timestamp
             headers.append(BatchHeader(batch.base_offset, batch.records_count, time, stamped_whole))
             size, count = size + len(bodies[-1]), count + headers[-1].records
-            if size >= _PIECE_BYTES or count + headers[-1].records > _PIECE_MESSAGES:
+            if size >= PIECE_BYTES or count + headers[-1].records > PIECE_MESSAGES:
                 yield split_batches(bodies, headers, partition)
                 bodies, headers, size, count = [], [], 0, 0
         if bodies:

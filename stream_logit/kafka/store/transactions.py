@@ -1,13 +1,12 @@
 """A shard's checkpoints. Each is one transaction, so a record is in the model exactly once."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, Self
 
 from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_logit.base.errors import UnavailableError
-from stream_logit.base.state import State
+from stream_logit.engine.ports import Checkpoint
 from stream_logit.kafka.client.clients import discard, kafka_errors
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.store.rejected_log import send_rejections
@@ -15,28 +14,7 @@ from stream_logit.kafka.store.state_log import StateReader, StateWriter
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.topics import Limits
 from stream_logit.kafka.store.weights_log import Headers, WeightsReader, WeightsWriter, read_weights
-from stream_logit.model.published import Model
-from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
-
-# The library can stall for ever. Giving up is safe: opening a new store settles the outcome.
-_PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 2e6
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """`states` is by shard; None empties that shard."""
-
-    states: dict[int, State | None]
-    model: Model | None = None
-    rejections: Sequence[Rejection] = ()
-    offsets: dict[int, int] = field(default_factory=dict)
-    topic_id: str | None = None
-
-    @property
-    def patience_seconds(self) -> float:
-        arrays = (a for state in self.states.values() if state for a in state.arrays.values())
-        return _PATIENCE_SECONDS + sum(array.nbytes for array in arrays) / _SLOWEST_BYTES_A_SECOND
 
 
 def transactional_id(settings: Settings, shard: int) -> str:
@@ -127,10 +105,10 @@ class Store:
 
     def _confirm_topic(self, checkpoint: Checkpoint) -> None:
         """A fetch cannot tell a topic from a new one of the same name."""
-        if checkpoint.topic_id:
-            topic = self._cluster.topic(self._settings.input_topic)
-            if topic is None or topic.id != checkpoint.topic_id:
-                raise UnavailableError(f"The topic {self._settings.input_topic} was deleted.")
+        for name, topic_id in checkpoint.topic_ids.items():
+            topic = self._cluster.topic(name)
+            if topic is None or topic.id != topic_id:
+                raise UnavailableError(f"The topic {name} was deleted.")
 
     def _send_offsets(self, checkpoint: Checkpoint, membership: Callable[[], Any]) -> None:
         """For lag tools, and as a second fence: the broker refuses a former group member."""

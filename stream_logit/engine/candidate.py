@@ -1,0 +1,49 @@
+"""Frozen weights on their way to being published."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import Settings
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Frozen weights, and what they had learned from. `version` is 0 until it is published."""
+
+    snapshot: Snapshot
+    learned_by_shard: dict[int, int]
+    offsets: dict[int, int]
+    version: int = 0
+
+    @property
+    def records(self) -> int:
+        return sum(self.learned_by_shard.values())
+
+    def to_model(self, settings: Settings, quality: dict[str, dict[str, float]]) -> Model:
+        snapshot = self.snapshot
+        intercept = float(snapshot.rows[0] @ snapshot.mix)
+        return Model(
+            name=settings.model_name,
+            version=self.version,
+            records=self.records,
+            time=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            offsets={str(partition): at for partition, at in self.offsets.items()},
+            quality={
+                model: {key: None if math.isnan(value) else value for key, value in values.items()}
+                for model, values in quality.items()
+            },
+            settings={
+                "records": settings.records.fields().model_dump(mode="json"),
+                "model": settings.model.model_dump(mode="json"),
+            },
+            intercept=intercept + sampling_shift(settings),
+            clip=None if math.isinf(snapshot.clip) else snapshot.clip,
+        ).model_copy(update=snapshot.by_name())
+
+
+def sampling_shift(settings: Settings) -> float:
+    """What turns a logit on the sampled stream into one at the true rate."""
+    return math.log(settings.model.negative_sample_rate)

@@ -1,0 +1,131 @@
+"""The way of a record: source, read, score, learn, release, checkpoint.
+
+The daemon, `evaluate`, `OnlineLogit` and the demo all run it.
+"""
+
+from collections.abc import Callable
+
+from stream_logit.base.clock import Clock
+from stream_logit.base.errors import UnavailableError
+from stream_logit.base.logs import RateLimit, log
+from stream_logit.engine.checkpointer import Checkpointer
+from stream_logit.engine.intake import Intake
+from stream_logit.engine.pipeline import Pipeline, Release
+from stream_logit.engine.ports import Observer, Partitions
+from stream_logit.engine.schedule import Backlog, Timer
+from stream_logit.engine.source import Source
+from stream_logit.records.messages import Messages
+from stream_logit.records.reading import Reading
+from stream_logit.settings.schema import Settings
+
+PHASES = ("fetch", "read", "learn", "observe", "checkpoint")
+_WAIT_SECONDS = 0.5
+
+
+class Driver:
+    """Without a checkpointer it releases versions all the same, and keeps nothing."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        pipeline: Pipeline,
+        partitions: Partitions,
+        observer: Observer,
+        checkpointer: Checkpointer | None = None,
+        clock: Clock | None = None,
+        is_stopping: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._settings, self.pipeline, self._observer = settings, pipeline, observer
+        self._checkpointer, self._is_stopping = checkpointer, is_stopping
+        self.clock = clock or Clock()
+        self.source = Source(partitions, self.clock)
+        self.intake = Intake(settings, self.source, observer)
+        pipeline.offsets = self.source.offsets
+        self._timer, self._backlog = Timer(settings.publish, self.clock), Backlog(settings.publish)
+        self._unread: Messages | None = None
+        self._reviews = RateLimit(5, burst=5, clock=self.clock.monotonic)
+        self._round, self._lap_start = 0, self.clock.monotonic()
+        self.seconds = dict.fromkeys(PHASES, 0.0)  # since the observer last took them
+
+    def turn(self) -> bool:
+        """Takes the next piece of the stream all the way. False if there was none."""
+        self._observer.report(self)
+        self._lap("observe")
+        if reading := self._next_reading():
+            self._backlog.note(self.source.behind, reading.messages.size)
+            self.learn(reading)
+        self._release_if_due()
+        return reading is not None
+
+    def _next_reading(self) -> Reading | None:
+        """Waits out a Schema Registry outage, so that no good record is rejected."""
+        role, source = self.pipeline.role, f"schemas for shard {self.pipeline.role.shard}"
+        wait = role.longest_wait if self.pipeline.has_news else _WAIT_SECONDS
+        messages = self._unread or self.source.poll(min(wait, max(0.01, self._timer.seconds_left)))
+        self._lap("fetch")
+        try:
+            reading = self.intake.read(messages) if messages else None
+        except UnavailableError as error:
+            self._observer.trouble(source, str(error))
+            self._unread = messages
+            self.clock.sleep(1)
+            return None
+        if self._unread:
+            self._observer.trouble(source, None)
+            self._unread = None
+        self._lap("read")
+        return reading
+
+    def learn(self, reading: Reading) -> None:
+        for outcome in self.pipeline.learn(reading, lambda: self._backlog.room(self.source.behind)):
+            self.source.settle(outcome.reading.messages)
+            self._lap("learn")
+            self._observer.record(outcome)
+            self._lap("observe")
+            if self._checkpointer:
+                self._checkpointer.keep(outcome.reading.rejections)
+            self._release_if_due()
+            if self._is_stopping():
+                return
+
+    def _release_if_due(self) -> None:
+        checkpointer, publisher = self._checkpointer, self.pipeline.publisher
+        is_free = checkpointer.is_free() if checkpointer else False
+        if self._round != publisher.round:
+            self._round = publisher.round
+            self._timer.lead_the_next_release()
+        is_closing = self._backlog.has_reached_a_mark(self.source.behind)
+        if (by_count := self.pipeline.is_due) or (is_free and self._timer.seconds_left <= 0):
+            self.checkpoint(release=by_count or self._settings.publish.every_seconds is not None)
+            self._timer.restart()
+            if not by_count:
+                self._backlog.begin_interval()
+        elif is_closing or (checkpointer and checkpointer.is_crowded):
+            self.checkpoint(release=is_closing)
+        self._lap("checkpoint")
+
+    def checkpoint(self, *, release: bool) -> None:
+        self.await_checkpoint()
+        released = self._release() if release else Release()
+        if self._checkpointer and self._checkpointer.start(released) and self._reviews.allows():
+            self._observer.advise(self.pipeline.review.advice(self.intake.reader))
+
+    def await_checkpoint(self) -> None:
+        while self._checkpointer and not self._checkpointer.is_free(_WAIT_SECONDS):
+            self._observer.report(self)
+
+    def _release(self) -> Release:
+        publisher = self.pipeline.publisher
+        before, held_before = publisher.objection, publisher.held_back
+        released = self.pipeline.release()
+        if released.is_news and self._checkpointer:
+            self._observer.count("held_back", publisher.held_back - held_before)
+            if publisher.objection and not before:
+                log.warning("The gate is holding back the new model: %s.", publisher.objection)
+            elif before and not publisher.objection:
+                log.info("The gate is open again.")
+        return released
+
+    def _lap(self, phase: str) -> None:
+        started, self._lap_start = self._lap_start, self.clock.monotonic()
+        self.seconds[phase] += self._lap_start - started

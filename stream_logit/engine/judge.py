@@ -1,0 +1,78 @@
+"""Scores records with frozen weights: for the published figures, the published mix and the gate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Floats, Slots
+from stream_logit.learning.learner import Learner
+from stream_logit.learning.mixing import PublishedMix
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.quality.gate import Trial
+from stream_logit.records.batch import Batch
+
+_JUDGED_IN_FULL, _JUDGED_SHARE = 50_000.0, 1 / 16  # records after a release, and of the later ones
+_LEAST_JUDGED = 128
+
+
+class Frozen(NamedTuple):
+    """Its first `held` features are in the slots that the learner had them in."""
+
+    snapshot: Snapshot
+    held: int = 0
+
+
+class Judge:
+    """`served` gives the published figures, `latest` the mix, and `on_trial` the gate's verdict."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self.mix, self.trial = PublishedMix(), Trial()
+        self.served: Frozen | None = None
+        self.latest: Frozen | None = None
+        self.on_trial: Frozen | None = None
+        self._credit = _JUDGED_IN_FULL
+
+    def begin_round(self, frozen: Frozen, *, gate: bool) -> None:
+        self.latest, self.on_trial = frozen, frozen if gate else None
+        self.trial, self._credit = Trial(), _JUDGED_IN_FULL
+
+    def score(self, batch: Batch, live_slots: Slots | None) -> Floats | None:
+        """The served model's logits, if there is one."""
+        scored: dict[Snapshot, Floats] = {}
+
+        def logits_of(frozen: Frozen) -> Floats:
+            if frozen.snapshot not in scored:
+                slots = self._slots(frozen, batch, live_slots)
+                scored[frozen.snapshot] = frozen.snapshot.score(batch, slots)
+            return scored[frozen.snapshot]
+
+        latest = self.latest
+        if latest and (whole := self._judge_lanes(latest, batch, live_slots)) is not None:
+            scored[latest.snapshot] = whole
+        published = logits_of(self.served) if self.served else None
+        if self.on_trial:
+            self.trial.observe(batch.labels, logits_of(self.on_trial), published)
+        return published
+
+    def _judge_lanes(self, frozen: Frozen, batch: Batch, live_slots: Slots | None) -> Floats | None:
+        """It costs more than scoring, so a fast stream is sampled. The logits, if it judged all."""
+        self._credit += batch.size * _JUDGED_SHARE
+        count = min(batch.size, int(self._credit))
+        if not frozen.snapshot.has_lanes or count < min(batch.size, _LEAST_JUDGED):
+            return None
+        self._credit -= count
+        part = batch.cut(0, count)
+        slots = None if live_slots is None else live_slots[: len(part.keys)]
+        logits, lanes = frozen.snapshot.score_lanes(part, self._slots(frozen, part, slots))
+        self.mix.judge(lanes, part.labels, part.weights, self._learner.settings.shards)
+        return logits if count == batch.size else None
+
+    def _slots(self, frozen: Frozen, batch: Batch, live_slots: Slots | None) -> Slots | None:
+        """Until a feature is evicted, those held at the freeze have the same slots in both."""
+        if live_slots is None or not frozen.held or self._learner.vocabulary.evictions:
+            return None
+        others = np.flatnonzero((live_slots == 0) | (live_slots >= frozen.held))
+        slots = live_slots.copy()
+        slots[others] = frozen.snapshot.find(batch.keys[others])
+        return slots

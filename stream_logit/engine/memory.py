@@ -1,0 +1,68 @@
+"""Partitions and a store in memory, for running the engine without a broker."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from stream_logit.base.clock import Clock
+from stream_logit.engine.ports import Checkpoint
+from stream_logit.records.messages import Messages
+
+_PIECE_MESSAGES = 4096
+
+
+class MemoryPartitions:
+    """Another thread may send to it."""
+
+    def __init__(self, count: int = 1, clock: Clock | None = None) -> None:
+        self._clock = clock or Clock()
+        self._waiting = {partition: deque[Messages]() for partition in range(count)}
+        self.positions, self._ends = dict.fromkeys(range(count), 0), dict.fromkeys(range(count), 0)
+
+    def send(
+        self,
+        values: Sequence[bytes | None],
+        partition: int = 0,
+        times: Sequence[int] | None = None,
+        keys: Sequence[bytes | None] | None = None,
+    ) -> None:
+        offsets = range(self._ends[partition], self._ends[partition] + len(values))
+        stamps = round(self._clock.now() * 1000) if times is None else times
+        sent = Messages.of(values, offsets, partition=partition, times=stamps, keys=keys)
+        for first in range(0, sent.size, _PIECE_MESSAGES):
+            self._waiting[partition].append(sent.cut(first, first + _PIECE_MESSAGES))
+        self._ends[partition] = offsets.stop
+
+    def fetch(self, seconds: float) -> None:
+        if not any(self._waiting.values()):
+            self._clock.sleep(min(seconds, 0.05))
+
+    def take(self, partition: int) -> Messages | None:
+        """Passes over what lies before the position, which a restart may have set."""
+        waiting = self._waiting[partition]
+        while waiting and waiting[0].offsets[-1] < self.positions[partition]:
+            waiting.popleft()
+        if not waiting:
+            return None
+        piece = waiting.popleft()
+        piece = piece.cut(int(piece.offsets.searchsorted(self.positions[partition])), piece.size)
+        self.positions[partition] = int(piece.offsets[-1]) + 1
+        return piece
+
+    def end(self, partition: int) -> int:
+        return self._ends[partition]
+
+    def pause(self, partition: int) -> None:
+        self._waiting[partition].clear()
+
+
+class MemoryStore:
+    """Keeps the last checkpoints, or all of them."""
+
+    def __init__(self, kept: int | None = None) -> None:
+        self.checkpoints = deque[Checkpoint](maxlen=kept)
+
+    def is_ours(self) -> bool:
+        return True
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        self.checkpoints.append(checkpoint)

@@ -1,0 +1,64 @@
+"""When a release is due by the clock, or because a backlog is about to end."""
+
+import sys
+
+from stream_logit.base.clock import Clock
+from stream_logit.settings.schema import PublishSettings
+
+_USUAL_INTERVAL_SECONDS = 10.0
+_AHEAD_OF_RELEASE = 0.2  # of the interval
+_LEAST_BACKLOG, _CLOSING_RECORDS = 400, 2500
+
+
+class Timer:
+    """Checkpoints go by it also where only a count publishes."""
+
+    def __init__(self, settings: PublishSettings, clock: Clock) -> None:
+        self._interval, self._clock = settings.every_seconds or _USUAL_INTERVAL_SECONDS, clock
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = self._clock.monotonic()
+        self._due = self._started + self._interval
+
+    @property
+    def seconds_left(self) -> float:
+        return self._due - self._clock.monotonic()
+
+    def lead_the_next_release(self) -> None:
+        """The leader has just released. Its next release should find this shard's weights fresh."""
+        in_time = self._clock.monotonic() + (1 - _AHEAD_OF_RELEASE) * self._interval
+        self._due = min(in_time, self._started + 2 * self._interval)
+
+
+class Backlog:
+    """Two releases shortly before its end, however fast it is read.
+
+    The records after them judge the lanes for the last version, and give the published figures.
+    A backlog is more records waiting than this publishing interval and the last have brought.
+    """
+
+    def __init__(self, settings: PublishSettings) -> None:
+        by_count = settings.every_records and settings.every_records <= _CLOSING_RECORDS
+        self._is_on = settings.every_seconds is not None and not by_count
+        self._marks: list[int] = []  # records that will still be waiting at each release
+        self._largest = self._this_interval = self._last_interval = 0
+
+    def begin_interval(self) -> None:
+        self._last_interval, self._this_interval = self._this_interval, 0
+
+    def note(self, waiting: int, arrived: int) -> None:
+        """`arrived` are among those waiting, and are about to be learned."""
+        usual = max(_LEAST_BACKLOG, self._this_interval + self._last_interval)
+        if self._is_on and waiting > (self._largest if self._marks else usual):
+            step = min(_CLOSING_RECORDS, waiting // 4)
+            self._marks, self._largest = [step, 2 * step], waiting
+        self._this_interval += arrived
+
+    def room(self, waiting: int) -> int:
+        return waiting - self._marks[-1] if self._marks else sys.maxsize
+
+    def has_reached_a_mark(self, waiting: int) -> bool:
+        ahead = [mark for mark in self._marks if mark < waiting]
+        reached, self._marks = ahead != self._marks, ahead
+        return reached

@@ -1,0 +1,44 @@
+"""The model that applications hold. One object in a process has it."""
+
+import math
+import threading
+from datetime import datetime
+from functools import cached_property
+
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import ModelSettings
+
+
+class Served:
+    """One published model, in each form that is asked for."""
+
+    def __init__(self, model: Model, settings: ModelSettings, snapshot: Snapshot | None) -> None:
+        self.model, self._settings, self._snapshot = model, settings, snapshot
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot or Snapshot.served(self.model, self._settings)
+
+    @cached_property
+    def json(self) -> bytes:
+        return self.model.to_json()
+
+    @cached_property
+    def strongest(self) -> list[tuple[str, float]]:
+        return self.model.strongest(20)
+
+    @cached_property
+    def timestamp(self) -> float:
+        return datetime.fromisoformat(self.model.time).timestamp() if self.model.time else math.nan
+
+
+class Serving:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self.newest: Served | None = None
+
+    def offer(self, model: Model, snapshot: Snapshot | None = None) -> None:
+        with self._lock:
+            if self.newest is None or model.version > self.newest.model.version:
+                self.newest = Served(model, self._settings, snapshot)

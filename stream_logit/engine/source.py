@@ -1,0 +1,108 @@
+"""A shard's partitions as one stream in time order, and how far that has been dealt with."""
+
+import numpy as np
+
+from stream_logit.base.clock import Clock
+from stream_logit.engine.ports import Partitions
+from stream_logit.engine.time_order import LOOKAHEAD, Queue, next_slice
+from stream_logit.records.messages import Messages
+
+# Python's share of a piece is fixed, and a larger one would leave the processor's cache.
+PIECE_BYTES, PIECE_MESSAGES = 1 << 20, 8192
+_QUEUED_BYTES, _LEAST_QUEUED_BYTES = 6 << 20, 128 << 10  # for all partitions, and for each
+_PATIENCE_SECONDS = 5.0  # with a partition that has more, but whose broker does not send it
+
+
+class Source:
+    """Owns `offsets`: by partition, that of the first message that is not yet settled."""
+
+    def __init__(self, partitions: Partitions, clock: Clock) -> None:
+        self.partitions, self._clock = partitions, clock
+        self.offsets = dict(partitions.positions)
+        self._queues: dict[int, Queue] = {}
+        self._taken = dict(self.offsets)  # the offset after the last message taken
+        self._paused: set[int] = set()
+        self._starved_since: dict[int, float] = {}
+        self._slice: Messages | None = None
+
+    def poll(self, seconds: float) -> Messages | None:
+        """The next piece of the stream. It waits only if there is none yet."""
+        merged = self._slice or self._merge()
+        if not merged:
+            self.partitions.fetch(seconds)
+            merged = self._merge()
+        if not merged:
+            return None
+        sizes = np.cumsum(merged.lengths[:PIECE_MESSAGES])
+        count = len(sizes) if sizes[-1] < 2 * PIECE_BYTES else sizes.searchsorted(PIECE_BYTES) + 1
+        self._slice = merged.cut(int(count), merged.size) if count < merged.size else None
+        return merged.cut(0, int(count))
+
+    def settle(self, messages: Messages) -> None:
+        """They are in the next checkpoint, and so will not be read again."""
+        if len(self.offsets) <= 1:
+            last = np.arange(messages.size)[-1:]
+        else:
+            newest = np.full(max(self.offsets) + 1, -1)
+            newest[messages.partitions] = np.arange(messages.size)
+            last = newest[newest >= 0]
+        after = (messages.offsets[last] + 1).tolist()
+        self.offsets.update(zip(messages.partitions[last].tolist(), after, strict=True))
+
+    def pause(self, partition: int) -> None:
+        self._paused.add(partition)
+        self.partitions.pause(partition)
+
+    @property
+    def behind(self) -> int:
+        """Offsets that wait, as far as is known."""
+        reading = self.offsets.keys() - self._paused
+        return sum(max(0, (self.partitions.end(p) or 0) - self.offsets[p]) for p in reading)
+
+    def _merge(self) -> Messages | None:
+        self._pass_over_markers()
+        reading = [p for p in self.partitions.positions if p not in self._paused]
+        if len(reading) == 1 and not self._queues:
+            return self._take(reading[0])
+        unfinished, finished, is_starved = [], [], False
+        for partition in reading:
+            queue = self._queues.setdefault(partition, Queue())
+            is_full = self._fill(partition, queue, len(reading))
+            end = self.partitions.end(partition)
+            has_more = end is None or self.partitions.positions[partition] < end
+            if has_more and (is_full or queue.size > 2 * LOOKAHEAD):
+                unfinished.append(queue)
+            elif has_more and self._is_worth_waiting(partition):
+                is_starved = True
+            elif queue.size:
+                finished.append(queue)
+        found = None if is_starved else next_slice(unfinished, finished)
+        return found[0] if found else None
+
+    def _fill(self, partition: int, queue: Queue, queues: int) -> bool:
+        """True if it holds all the bytes that it may."""
+        pieces, room = [], max(_QUEUED_BYTES // queues, _LEAST_QUEUED_BYTES) - queue.bytes
+        wanted = 2 * LOOKAHEAD + 1 + PIECE_MESSAGES // queues - queue.size
+        while room > 0 and wanted > 0 and (piece := self._take(partition)):
+            pieces.append(piece)
+            room -= int(piece.ends[-1] - piece.key_starts[0])
+            wanted -= piece.size
+        if pieces:
+            queue.add(pieces)
+            self._starved_since.pop(partition, None)
+        return room <= 0
+
+    def _take(self, partition: int) -> Messages | None:
+        if piece := self.partitions.take(partition):
+            self._taken[partition] = int(piece.offsets[-1]) + 1
+        return piece
+
+    def _is_worth_waiting(self, partition: int) -> bool:
+        now = self._clock.monotonic()
+        return now < self._starved_since.setdefault(partition, now) + _PATIENCE_SECONDS
+
+    def _pass_over_markers(self) -> None:
+        """Transactions leave offsets without messages. Also notes partitions that were added."""
+        for partition, position in self.partitions.positions.items():
+            if self.offsets.get(partition, 0) >= self._taken.get(partition, 0):
+                self.offsets[partition] = position

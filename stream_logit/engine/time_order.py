@@ -1,0 +1,107 @@
+"""Merges partitions by time, a slice at a time."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints, kernel
+from stream_logit.records.messages import Messages
+
+# A time is compared with those this many places before and after it. The steps are uneven, so that
+# wild times which come in a rhythm cannot fall on them all.
+_STEPS = (61, 131, 199, 263)
+LOOKAHEAD = _STEPS[-1]
+_NEVER = np.iinfo(np.int64).max
+
+
+class Queue:
+    """One partition's messages, from being fetched until their turn.
+
+    Each has a usual time: its own if that is in line with its neighbours', or else one of theirs.
+    So wild times, singly or in runs of up to about two hundred, move nothing.
+    """
+
+    def __init__(self) -> None:
+        self._pieces = deque[Messages]()
+        self._times, self._gone = (
+            np.zeros(0, np.int64),
+            0,
+        )  # those of some that have left come first
+        self.usual = self.turns = np.zeros(0, np.int64)
+
+    @property
+    def size(self) -> int:
+        return len(self.usual)
+
+    @property
+    def bytes(self) -> int:
+        return sum(int(piece.ends[-1] - piece.key_starts[0]) for piece in self._pieces)
+
+    def add(self, pieces: Sequence[Messages]) -> None:
+        self._pieces.extend(pieces)
+        kept = min(self._gone, LOOKAHEAD)
+        earlier = self._times[self._gone - kept :]
+        self._times, self._gone = np.concatenate([earlier, *(p.times for p in pieces)]), kept
+        self.usual = np.empty(len(self._times) - kept, np.int64)
+        _find_usual(self._times, self.usual)
+        self.turns = np.sort(self.usual, kind="stable")  # a partition keeps its own order
+
+    def pop(self, count: int) -> list[Messages]:
+        self.usual, self.turns, popped = self.usual[count:], self.turns[count:], []
+        self._gone += count
+        while count:
+            piece = self._pieces.popleft()
+            if piece.size > count:
+                self._pieces.appendleft(piece.cut(count, piece.size))
+                piece = piece.cut(0, count)
+            popped.append(piece)
+            count -= piece.size
+        return popped
+
+
+def next_slice(
+    unfinished: Sequence[Queue], finished: Sequence[Queue]
+) -> tuple[Messages, Ints] | None:
+    """What no message still to come can precede, and its usual times.
+
+    More is to come in the `unfinished`, of which none may be empty. They keep their newest
+    messages, which need later ones to be compared with.
+    """
+    free = [queue.size - min(LOOKAHEAD, queue.size // 2) for queue in unfinished]
+    ends = (queue.turns[count - 1] for queue, count in zip(unfinished, free, strict=True))
+    horizon = min(ends, default=_NEVER)
+    pieces, usual, turns = [], [], []
+    for queue, most in zip([*unfinished, *finished], free + [_NEVER] * len(finished), strict=True):
+        if count := min(most, int(queue.turns.searchsorted(horizon, "right"))):
+            usual.append(queue.usual[:count])
+            turns.append(queue.turns[:count])
+            pieces += queue.pop(count)
+    if len(pieces) <= 1:
+        return (pieces[0], usual[0]) if pieces else None
+    order = np.argsort(np.concatenate(turns), kind="stable")
+    return Messages.join(pieces).take(order), np.concatenate(usual)[order]
+
+
+@kernel
+def _find_usual(times: Ints, usual: Ints) -> None:
+    """For the last of `times`: the median of each and its eight neighbours."""
+    last = len(times) - 1
+    for m in range(len(usual)):
+        at = len(times) - len(usual) + m
+        guess = times[at]
+        while True:
+            above = below = 0
+            next_above, next_below = _NEVER, -_NEVER
+            for step in _STEPS:
+                for time in (times[at - step] if at >= step else -1, times[min(at + step, last)]):
+                    above, below = above + (time > guess), below + (time < guess)
+                    next_above = min(next_above, time if time > guess else _NEVER)
+                    next_below = max(next_below, time if time < guess else -_NEVER)
+            if above + (times[at] > guess) > len(_STEPS):
+                guess = next_above
+            elif below + (times[at] < guess) > len(_STEPS):
+                guess = next_below
+            else:
+                break
+        usual[m] = guess

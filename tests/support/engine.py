@@ -1,0 +1,82 @@
+"""The daemon's loop without a broker: partitions, store and clock are all in memory."""
+
+import numpy as np
+
+from stream_logit.base.clock import Clock
+from stream_logit.engine.checkpointer import Checkpointer
+from stream_logit.engine.driver import Driver
+from stream_logit.engine.memory import MemoryPartitions, MemoryStore
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.observe.monitor import Monitor
+from stream_logit.settings.sources import validate_settings
+from tests.support.streams import encoded
+
+START = 1_800_000_000
+
+
+class FakeClock(Clock):
+    def __init__(self):
+        self.seconds = 0.0
+
+    def monotonic(self):
+        return self.seconds
+
+    def now(self):
+        return START + self.seconds
+
+    def sleep(self, seconds):
+        self.seconds += seconds
+
+
+class Watching(Monitor):
+    def __init__(self, settings, clock):
+        super().__init__(settings, clock.monotonic)
+        self.outcomes = []
+
+    def record(self, outcome):
+        self.outcomes.append(outcome)
+        super().record(outcome)
+
+    def joined(self, part):
+        return np.concatenate([part(outcome) for outcome in self.outcomes])
+
+
+class Rig:
+    """One shard. Commits happen at once, unless `run` says otherwise."""
+
+    def __init__(self, settings=None, partitions=1, *, shard=0, beside=None, state=None, run=None):
+        self.settings = validate_settings(
+            {"kafka.topic": "t", "model.max_features": 4096} | (settings or {})
+        )
+        self.clock = beside.clock if beside else FakeClock()
+        self.monitor = beside.monitor if beside else Watching(self.settings, self.clock)
+        self.topic, self.store = MemoryPartitions(partitions, self.clock), MemoryStore()
+        self.pipeline = Pipeline(self.settings, shard, self.monitor.exchange)
+        if state:
+            self.pipeline.restore(state)
+            self.topic.positions |= {int(p): at for p, at in state.facts["offsets"].items()}
+        parts = (self.settings, self.pipeline, self.store, self.monitor, self.clock)
+        self.checkpointer = Checkpointer(*parts, run or (lambda work: work()))
+        self.driver = Driver(*parts[:2], self.topic, self.monitor, self.checkpointer, self.clock)
+
+    def send(self, records, partition=0, times=None):
+        self.topic.send(encoded(records), partition, times)
+        return self
+
+    def drain(self, seconds_a_turn=0):
+        while self.driver.turn():
+            self.clock.sleep(seconds_a_turn)
+        return self
+
+    def idle(self, seconds=10):
+        self.drain().clock.sleep(seconds)
+        return self.drain()
+
+    @property
+    def models(self):
+        return [each.model for each in self.store.checkpoints if each.model]
+
+    @property
+    def state(self):
+        (state,) = self.store.checkpoints[-1].states.values()
+        return state

@@ -1,0 +1,53 @@
+"""Compiled kernels are kept, but never past a change to what they were compiled from."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT
+
+KERNEL = """
+from stream_logit.compiled.jit import kernel
+from stream_logit.compiled.inner import factor
+
+@kernel
+def scaled(x):
+    return x * factor()
+"""
+INNER = "from stream_logit.compiled.jit import inline\nfactor = inline(lambda: %d)\n"
+PROGRAM = """
+from stream_logit.compiled.outer import scaled
+print(scaled(1), len(scaled.stats.cache_hits))
+"""
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    """A copy of the package's base, with a kernel that takes a function from another file."""
+    for name in ("base", "compiled"):
+        copy, fresh = tmp_path / "stream_logit" / name, shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / "stream_logit" / name, copy, ignore=fresh)
+    (tmp_path / "stream_logit/__init__.py").touch()
+    (copy / "outer.py").write_text(KERNEL)
+    (copy / "inner.py").write_text(INNER % 2)
+    return copy
+
+
+def run(compiled, **env):
+    usual = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-B", "-c", PROGRAM]
+    return subprocess.check_output(command, cwd=compiled.parents[1], env=usual | env).split()
+
+
+def test_a_change_in_another_file_is_compiled_anew(compiled):
+    assert [run(compiled), run(compiled)] == [[b"2", b"0"], [b"2", b"1"]]
+    (compiled / "inner.py").write_text(INNER % 3)
+    assert run(compiled) == [b"3", b"0"]
+
+
+def test_it_runs_where_nothing_can_be_written(compiled):
+    (file := compiled / "__pycache__").touch()  # not even root can make a folder in a file
+    assert run(compiled, HOME=str(file), XDG_CACHE_HOME=str(file)) == [b"2", b"0"]
