@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_logit.compiled.jit import Ints, kernel
+from stream_logit.compiled.jit import Ints, inline, kernel
 from stream_logit.records.messages import Messages
 
-# A time is compared with those this many places before and after it. The steps are uneven, so that
-# wild times which come in a rhythm cannot fall on them all.
-_STEPS = (61, 131, 199, 263)
-LOOKAHEAD = _STEPS[-1]
+# A time is compared with nine that are spread over this many places on either side.
+LOOKAHEAD, _COMPARED, _FEWEST_NEIGHBOURS = 256, 9, 3
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -19,7 +17,7 @@ class Queue:
     """One partition's messages, from being fetched until their turn.
 
     Each has a usual time: its own if that is in line with its neighbours', or else one of theirs.
-    So wild times, singly or in runs of up to about two hundred, move nothing.
+    So wild times, singly or in runs of up to a hundred, move nothing.
     """
 
     def __init__(self) -> None:
@@ -85,23 +83,27 @@ def next_slice(
 
 @kernel
 def _find_usual(times: Ints, usual: Ints) -> None:
-    """For the last of `times`: the median of each and its eight neighbours."""
-    last = len(times) - 1
+    """For the last of `times`: each, held between the medians of those before and after it."""
     for m in range(len(usual)):
         at = len(times) - len(usual) + m
-        guess = times[at]
-        while True:
-            above = below = 0
-            next_above, next_below = _NEVER, -_NEVER
-            for step in _STEPS:
-                for time in (times[at - step] if at >= step else -1, times[min(at + step, last)]):
-                    above, below = above + (time > guess), below + (time < guess)
-                    next_above = min(next_above, time if time > guess else _NEVER)
-                    next_below = max(next_below, time if time < guess else -_NEVER)
-            if above + (times[at] > guess) > len(_STEPS):
-                guess = next_above
-            elif below + (times[at] < guess) > len(_STEPS):
-                guess = next_below
-            else:
-                break
-        usual[m] = guess
+        before, after = min(at, LOOKAHEAD), min(len(times) - 1 - at, LOOKAHEAD)
+        time = times[at]
+        if before >= _FEWEST_NEIGHBOURS:
+            time = _held_by(times, at, time, before, -1)
+        if after >= _FEWEST_NEIGHBOURS:
+            time = _held_by(times, at, time, after, 1)
+        usual[m] = time
+
+
+@inline
+def _held_by(times: Ints, at: int, time: int, span: int, side: int) -> int:
+    """The time, unless the median of that side's lies on the wrong side of it: then that."""
+    while True:
+        against, nearest = 0, -_NEVER
+        for step in range(_COMPARED):
+            other = side * times[at + side * (1 + step * (span - 1) // (_COMPARED - 1))]
+            against += other < side * time
+            nearest = max(nearest, other if other < side * time else -_NEVER)
+        if 2 * against < _COMPARED:
+            return time
+        time = side * nearest

@@ -16,7 +16,7 @@ from stream_logit.engine.driver import Driver
 from stream_logit.engine.pipeline import Outcome, Pipeline
 from stream_logit.engine.ports import Observer
 from stream_logit.files.columns import Expectation
-from stream_logit.files.rows import name_of, read_rows
+from stream_logit.files.rows import name_of, read_chunks
 from stream_logit.model.features import RecordRules
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.file_partition import FilePartition
@@ -87,7 +87,7 @@ def evaluate(
     expected = Expectation(rules, no_header=no_header, decimal_comma=decimal_comma)
     with replacing(Path(predictions)) if predictions else nullcontext() as output:
         replay = _Replay(chosen, source, output)
-        driver = Driver(chosen, pipeline, FilePartition(read_rows(Path(file), expected)), replay)
+        driver = Driver(chosen, pipeline, FilePartition(read_chunks(Path(file), expected)), replay)
         while driver.turn():
             pass
         return replay.conclude(driver)

@@ -124,14 +124,15 @@ def _messages(records: list[Any], partition: int) -> Iterator[Messages]:
         bodies, headers, size, count = [], [], 0, 0
         for record in run:
             batch = record.value
-            bodies.append(batch.records())
             stamped_whole = batch.timestamp_type == batch.LOG_APPEND_TIME
             time = batch.max_timestamp if stamped_whole else batch.first_timestamp
-            headers.append(BatchHeader(batch.base_offset, batch.records_count, time, stamped_whole))
-            size, count = size + len(bodies[-1]), count + headers[-1].records
-            if size >= PIECE_BYTES or count + headers[-1].records > PIECE_MESSAGES:
-                yield split_batches(bodies, headers, partition)
-                bodies, headers, size, count = [], [], 0, 0
+            for body, held in batch.pieces():
+                bodies.append(body)
+                headers.append(BatchHeader(batch.base_offset, held, time, stamped_whole))
+                size, count = size + len(body), count + held
+                if size >= PIECE_BYTES or count + held > PIECE_MESSAGES:
+                    yield split_batches(bodies, headers, partition)
+                    bodies, headers, size, count = [], [], 0, 0
         if bodies:
             yield split_batches(bodies, headers, partition)
 
