@@ -72,7 +72,14 @@ def restore(
         for state in states:
             Pipeline(settings).restore(state)  # refuses settings that the daemon would refuse
     else:
-        states = reshard(states, settings)
+        states = list(map(_unjoined, reshard(states, settings)))
+
+    labels = settings.join.topic and cluster.topic(settings.join.topic)
+    labels_id = labels.id if labels and same_topic else None
+    states = [
+        state if state.facts.get("join", {}).get("topic_id") == labels_id else _unjoined(state)
+        for state in states
+    ]
 
     _clear_the_way(cluster, settings, confirm)
     with _all_shards(cluster, settings) as (store, _):
@@ -112,8 +119,17 @@ def replay(
         held = [None if confirm else load(shard) for shard in range(settings.model.shards)]
         for state in filter(None, held):
             continuity.check_unchanged(state.facts, settings)
-        _write(store, settings, [s or Pipeline(settings).save() for s in held], topic, offsets)
+        states = [_unjoined(state) if state else Pipeline(settings).save() for state in held]
+        _write(store, settings, states, topic, offsets)
     return offsets
+
+
+def _unjoined(state: State) -> State:
+    """For another place in the events. The labels are then read from their start."""
+    dropped = ("join", "known_until", "kept", "kept_for")
+    return State(
+        {key: fact for key, fact in state.facts.items() if key not in dropped}, state.arrays
+    )
 
 
 def _require_stopped(cluster: Cluster, settings: Settings) -> None:

@@ -38,6 +38,8 @@ REJECTION_REASONS = (
     "bad_number",
     "too_large",
     "unknown_schema",
+    "missing_id",
+    "bad_time",
 )
 
 

@@ -39,10 +39,13 @@ def evaluate(
     warm_start: o.WarmStart = None,
     no_header: o.NoHeader = False,
     decimal_comma: o.DecimalComma = False,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Labels to join to the rows, by join.id.")
+    ] = None,
 ) -> None:
     """Replay a file through the daemon's pipeline: score each row, then learn it."""
     settings = o.settings_from(config, assignments, floor=floor)
-    o.check_outputs([file, config], [predictions, model_out, plot])
+    o.check_outputs([file, config, labels], [predictions, model_out, plot])
     _check_plot(plot)
     from stream_logit.offline import evaluation
 
@@ -53,6 +56,7 @@ def evaluate(
         warm_start=Model.load(warm_start) if warm_start else None,
         no_header=no_header,
         decimal_comma=decimal_comma,
+        labels=labels,
     )
     if model_out:
         result.model.save(model_out)
@@ -60,7 +64,7 @@ def evaluate(
         result.plot(plot)
     if as_json:
         keys = ["records", "rejected", "skipped", "live", "published", "baselines"]
-        keys += ["loss_by_floor", "drift_events", "warnings"]
+        keys += ["loss_by_floor", "drift_events", "warnings", *(["join"] if labels else [])]
         print_json({key: getattr(result, key) for key in keys})
     else:
         _print_evaluation(result)
@@ -69,6 +73,13 @@ def evaluate(
 def _print_evaluation(result: "Evaluation") -> None:
     print(f"{result.records:,} records learned, {result.rejected:,} rejected, ", end="")
     print(f"{len(result.drift_events)} drift event(s)\n")
+    if join := result.join:
+        print(
+            "Events: {matched:,} matched, {unmatched:,} unmatched, {waiting:,} waiting.".format(
+                **join
+            )
+        )
+        print("Labels: {late:,} late, {duplicate:,} duplicate, {orphan:,} orphan.\n".format(**join))
     rows = [("", "log loss", "accuracy", "AUC")]
     for name, of in (("published", result.published), ("live", result.live)):
         rows.append(
@@ -78,7 +89,10 @@ def _print_evaluation(result: "Evaluation") -> None:
     rows.append(("base rate", number(base["log_loss"]), number(base["majority"], ".2%"), ""))
     rows.append(("previous label", "", number(base["previous_label"], ".2%"), ""))
     print_table(rows, "<>>>")
-    if result.model.version <= 10:
+    if result.join:
+        print("Published: the version that existed when each event happened, or else 0.5.")
+        print("Live: it knows a window's worth of labels that nobody had then, so it flatters.")
+    elif result.model.version <= 10:
         print("Until the first version (publish.every_records), the published model scores 0.5.")
     floors = {name: loss for name, loss in result.loss_by_floor.items() if name[0].isdigit()}
     if floors:

@@ -86,8 +86,17 @@ class Daemon:
         settings = self._context.settings
         with Cluster(self._context.clients) as cluster:
             continuity.check_partitions(settings, cluster.existing_topic(self._topic))
+            if settings.join.topic:
+                cluster.existing_topic(settings.join.topic, "join.topic")
             prepare_topics(cluster, settings)
         log.info("Learning %s from the topic %s.", settings.model_name, self._topic)
+        if (join := settings.join).topic:
+            log.info(
+                "Each event waits %s and %s for its label from %s.",
+                join.window,
+                join.grace,
+                join.topic,
+            )
         log.info("Loading the kernels. The first start compiles them, which can take a minute.")
 
     def _match_shards_to_assignment(self) -> None:

@@ -4,16 +4,18 @@ import threading
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
+from stream_logit.base.state import State
 from stream_logit.daemon.context import Context
 from stream_logit.daemon.subscription import Subscription
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.engine.ports import Checkpoint
+from stream_logit.engine.roles import Role
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.topics import topic_limits
@@ -53,16 +55,45 @@ class Shard:
         self._store = Store(cluster, settings, topic_limits(cluster, settings), shard)
         stack.enter_context(self._store)
         pipeline = Pipeline(settings, shard, context.exchange)
-        facts = self._restore(pipeline)
-        partitions = stack.enter_context(self._events.resume(facts))
+        state = self._restore(pipeline)
+        facts = state.facts if state else None
+        monitor.count("lost_record", self._events.resume(facts, stack).lost)
+        self._labels, labels = None, None
+        if settings.join.topic:
+            self._labels = Subscription(context, cluster, settings.join.topic, shard)
+            labels = self._resume_labels(self._labels, state, pipeline.role, stack)
         checkpointer = Checkpointer(settings, pipeline, self, monitor, clock)
         if facts and facts["topic_id"] == self._events.topic.id:
             checkpointer.saved_offsets = {int(p): at for p, at in facts["offsets"].items()}
         self._driver = Driver(
-            settings, pipeline, partitions, monitor, checkpointer, clock, stop.is_set
+            settings,
+            pipeline,
+            self._events.input,
+            monitor,
+            checkpointer,
+            clock,
+            stop.is_set,
+            labels,
         )
 
-    def _restore(self, pipeline: Pipeline) -> dict[str, Any] | None:
+    def _resume_labels(
+        self, labels: Subscription, state: State | None, role: Role, stack: ExitStack
+    ) -> LabelInput:
+        """What was saved counts only if both topics are still the ones that it was saved for."""
+        saved = state.facts.get("join") if state else None
+        is_ours = saved and saved["topic"] == labels.name
+        if not (is_ours and state and state.facts["topic_id"] == self._events.topic.id):
+            saved = None
+        resumed = labels.resume(saved, stack)
+        self._context.monitor.count("lost_record", resumed.lost if role.publishes else 0)
+        has_gap = not resumed.is_whole and (bool(saved) or any(resumed.offsets.values()))
+        return LabelInput(labels.input, state if resumed.is_whole else None, has_gap)
+
+    @property
+    def _subscriptions(self) -> list[Subscription]:
+        return [self._events, self._labels] if self._labels else [self._events]
+
+    def _restore(self, pipeline: Pipeline) -> State | None:
         context, shard = self._context, self._shard
         state = self._store.load_state(shard).state()
         if state:
@@ -85,7 +116,7 @@ class Shard:
             if model := weights.model():
                 context.monitor.published(model)
                 context.exchange.served.offer(model)
-        return state.facts if state else None
+        return state
 
     def run(self) -> None:
         driver = self._driver
@@ -93,7 +124,8 @@ class Shard:
         driver.await_checkpoint()
         self._context.monitor.trouble(f"shard {self._shard}", None)
         while not self._stop.is_set():
-            self._events.follow()
+            for subscription in self._subscriptions:
+                subscription.follow()
             driver.turn()
         if self.is_ours():  # else the new owner reads the rest again
             driver.checkpoint(release=True)
@@ -103,10 +135,14 @@ class Shard:
         return self._shard in self._context.group.shards
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        settings, topic_id = self._context.settings, self._events.topic.id
-        facts = {"fixed": continuity.fixed_settings(settings), "topic_id": topic_id}
-        states = {k: state and state.with_facts(**facts) for k, state in checkpoint.states.items()}
+        state = checkpoint.states[self._shard]
+        assert state
+        fixed = continuity.fixed_settings(self._context.settings)
+        state = state.with_facts(fixed=fixed, topic_id=self._events.topic.id)
+        if self._labels:
+            state = state.with_facts(join=state.facts["join"] | {"topic_id": self._labels.topic.id})
+        topic_ids = {each.name: each.topic.id for each in self._subscriptions}
         membership = partial(self._context.group.membership, self._shard)
         membership()
-        whole = replace(checkpoint, states=states, topic_ids={settings.input_topic: topic_id})
+        whole = replace(checkpoint, states={self._shard: state}, topic_ids=topic_ids)
         self._store.commit(whole, membership)

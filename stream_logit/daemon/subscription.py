@@ -1,5 +1,6 @@
 """A shard's hold on a topic that it reads, which may grow, or be deleted and made again."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from stream_logit.base.errors import UnavailableError
@@ -11,6 +12,8 @@ from stream_logit.kafka.input.consumer import Input
 
 
 class Subscription:
+    """Of the events, a shard reads its own partitions. Of the labels, it reads all."""
+
     def __init__(self, context: Context, cluster: Cluster, name: str, shard: int) -> None:
         self._context, self._cluster, self.name, self._shard = context, cluster, name, shard
         topic = cluster.topic(name)
@@ -18,22 +21,31 @@ class Subscription:
             raise self._deleted()
         self.topic = topic
 
-    def resume(self, facts: dict[str, Any] | None) -> Input:
-        context, settings, ends = self._context, self._context.settings, self._context.last_ends
-        resumed = continuity.resume(self._cluster, settings, self.topic, self._shard, facts, ends)
-        context.monitor.count("lost_record", resumed.lost)
-        self._input = Input(context.clients, self.name, len(resumed.offsets))
-        self._input.add(resumed.offsets)
-        return self._input
+    @property
+    def _partitions(self) -> range:
+        settings = self._context.settings
+        if self.name == settings.join.topic:
+            return range(self.topic.partitions)
+        return continuity.partitions_of(self._shard, settings, self.topic)
+
+    def resume(self, facts: dict[str, Any] | None, stack: ExitStack) -> continuity.Resumption:
+        context, place = self._context, (self.name, self.topic, self._partitions)
+        resumed = continuity.resume(
+            self._cluster, context.settings, *place, facts, context.last_ends
+        )
+        self.input = Input(context.clients, self.name, len(resumed.offsets), self._cluster)
+        stack.enter_context(self.input).add(resumed.offsets)
+        return resumed
 
     def follow(self) -> None:
         seen = self._context.topics.get(self.name)
         if seen and seen.id == self.topic.id and seen.partitions > self.topic.partitions:
             self.topic = seen
-            owned = continuity.partitions_of(self._shard, self._context.settings, seen)
-            if new := sorted(set(owned) - self._input.positions.keys()):
-                self._input.add(self._cluster.offsets(self.name, new, EARLIEST))
-                log.info("Shard %d: now also reading partitions %s.", self._shard, new)
+            if new := sorted(set(self._partitions) - self.input.positions.keys()):
+                self.input.add(self._cluster.offsets(self.name, new, EARLIEST))
+                log.info(
+                    "Shard %d: now also reading %s partitions %s.", self._shard, self.name, new
+                )
         elif seen and seen.id != self.topic.id:
             now = self._cluster.topic(self.name)  # the watcher may be behind
             if now is None or now.id != self.topic.id:

@@ -1,17 +1,22 @@
 """Compiles or loads the kernels, so that this does not hold up a shard's first records."""
 
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.memory import MemoryPartitions
 from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.ports import Observer
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
-from stream_logit.settings.schema import PublishSettings, Settings
+from stream_logit.settings.join import JoinSettings
+from stream_logit.settings.schema import ModelSettings, PublishSettings, Settings
 
 
 def warm_up(settings: Settings) -> None:
+    if settings.join.topic:
+        _warm_up_join()
     small = settings.model.model_copy(update={"max_features": 8, "window": 2})
     settings = Settings(model=small, publish=PublishSettings(every_records=4))
     pipeline, partitions = Pipeline(settings), MemoryPartitions(2)
@@ -26,3 +31,14 @@ def warm_up(settings: Settings) -> None:
     pipeline.restore(pipeline.save())
     if small.shards > 1:
         merge([pipeline.publisher.contribution(pipeline.save()).share(1.0)] * 2, 8)
+
+
+def _warm_up_join() -> None:
+    join = JoinSettings(
+        topic="labels", window="1s", grace="0", on_silence="continue", label_id="id"
+    )
+    settings = Settings(model=ModelSettings(max_features=8), join=join)
+    events, labels = MemoryPartitions(), MemoryPartitions()
+    for partitions in (events, labels):
+        partitions.send([b'{"id": 1}'] * 4, 0, [0] * 4, [b"1"] * 4)
+    Driver(settings, Pipeline(settings), events, Observer(), labels=LabelInput(labels)).turn()

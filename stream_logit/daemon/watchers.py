@@ -23,12 +23,15 @@ def watch_input(context: Context, stop: threading.Event) -> None:
         with Cluster(context.clients) as cluster:
             while not stop.is_set():
                 before = monitor.end_offsets
-                context.topics[name] = topic = cluster.topic(name)
-                if topic:
-                    ends = cluster.offsets(name, range(topic.partitions), LATEST)
-                    monitor.end_offsets = context.last_ends[topic.id] = ends
+                for each in filter(None, (name, context.settings.join.topic)):
+                    context.topics[each] = topic = cluster.topic(each)
+                    if topic:
+                        ends = cluster.offsets(each, range(topic.partitions), LATEST)
+                        context.last_ends[topic.id] = ends
+                        monitor.end_offsets = ends if each == name else monitor.end_offsets
+                gone = [each for each, topic in context.topics.items() if not topic]
                 monitor.kafka_up = True
-                monitor.trouble("input", None if topic else f"The topic {name} was deleted.")
+                monitor.trouble("input", f"The topic {gone[0]} was deleted." if gone else None)
                 stop.wait(_QUIET_WATCH_SECONDS if monitor.end_offsets == before else _WATCH_SECONDS)
     except UnavailableError:
         monitor.kafka_up = False

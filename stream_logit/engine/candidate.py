@@ -36,7 +36,7 @@ class Candidate:
                 for model, values in quality.items()
             },
             settings={
-                "records": settings.records.fields().model_dump(mode="json"),
+                "records": settings.features.fields().model_dump(mode="json"),
                 "model": settings.model.model_dump(mode="json"),
             },
             intercept=intercept + sampling_shift(settings),

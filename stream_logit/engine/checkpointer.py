@@ -11,6 +11,7 @@ from stream_logit.base.errors import UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.engine.candidate import Candidate
 from stream_logit.engine.exchange import Contribution
+from stream_logit.engine.join.stage import Join
 from stream_logit.engine.pipeline import Pipeline, Release
 from stream_logit.engine.ports import Checkpoint, Observer, Store
 from stream_logit.records.reading import Rejection
@@ -71,12 +72,13 @@ class Checkpointer:
             self._running = None
         return True
 
-    def start(self, release: Release) -> bool:
+    def start(self, release: Release, join: Join | None) -> bool:
         """Once it is free. False if there is nothing new to keep."""
         pipeline, started = self._pipeline, self._clock.monotonic()
         if not (release.is_news or self._rejections) and pipeline.offsets == self.saved_offsets:
             return False
         state, self.saved_offsets = pipeline.save(), dict(pipeline.offsets)
+        state = state | join.save() if join else state
         checkpoint = Checkpoint(
             {pipeline.role.shard: state}, None, self._rejections, self.saved_offsets
         )

@@ -1,4 +1,4 @@
-"""The way of a record: source, read, score, learn, release, checkpoint.
+"""The way of a record: source, read, join, score, learn, release, checkpoint.
 
 The daemon, `evaluate`, `OnlineLogit` and the demo all run it.
 """
@@ -6,15 +6,14 @@ The daemon, `evaluate`, `OnlineLogit` and the demo all run it.
 from collections.abc import Callable
 
 from stream_logit.base.clock import Clock
-from stream_logit.base.errors import UnavailableError
 from stream_logit.base.logs import RateLimit, log
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.intake import Intake
+from stream_logit.engine.join.stage import Join, LabelInput
 from stream_logit.engine.pipeline import Pipeline, Release
 from stream_logit.engine.ports import Observer, Partitions
 from stream_logit.engine.schedule import Backlog, Timer
-from stream_logit.engine.source import Source
-from stream_logit.records.messages import Messages
+from stream_logit.engine.source import SchemaOutageError
 from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
 
@@ -34,15 +33,16 @@ class Driver:
         checkpointer: Checkpointer | None = None,
         clock: Clock | None = None,
         is_stopping: Callable[[], bool] = lambda: False,
+        labels: LabelInput | None = None,
     ) -> None:
         self._settings, self.pipeline, self._observer = settings, pipeline, observer
         self._checkpointer, self._is_stopping = checkpointer, is_stopping
         self.clock = clock or Clock()
-        self.source = Source(partitions, self.clock)
-        self.intake = Intake(settings, self.source, observer)
+        self.intake = Intake(settings, partitions, labels, pipeline.role, observer, self.clock)
+        self.source, self.join = self.intake.source, self.intake.join
         pipeline.offsets = self.source.offsets
         self._timer, self._backlog = Timer(settings.publish, self.clock), Backlog(settings.publish)
-        self._unread: Messages | None = None
+        self._lacks_schemas = False
         self._reviews = RateLimit(5, burst=5, clock=self.clock.monotonic)
         self._round, self._lap_start = 0, self.clock.monotonic()
         self.seconds = dict.fromkeys(PHASES, 0.0)  # since the observer last took them
@@ -51,34 +51,45 @@ class Driver:
         """Takes the next piece of the stream all the way. False if there was none."""
         self._observer.report(self)
         self._lap("observe")
-        if reading := self._next_reading():
+        reading = self._next_reading()
+        if self.join:
+            self._attend_to(self.join)
+        elif reading:
             self._backlog.note(self.source.behind, reading.messages.size)
+        if reading:
             self.learn(reading)
         self._release_if_due()
-        return reading is not None
+        return reading is not None or bool(self.join and self.join.took_labels)
 
     def _next_reading(self) -> Reading | None:
         """Waits out a Schema Registry outage, so that no good record is rejected."""
         role, source = self.pipeline.role, f"schemas for shard {self.pipeline.role.shard}"
         wait = role.longest_wait if self.pipeline.has_news else _WAIT_SECONDS
-        messages = self._unread or self.source.poll(min(wait, max(0.01, self._timer.seconds_left)))
-        self._lap("fetch")
         try:
-            reading = self.intake.read(messages) if messages else None
-        except UnavailableError as error:
+            has_come = self.intake.wait(min(wait, max(0.01, self._timer.seconds_left)))
+            self._lap("fetch")
+            reading = self.intake.read() if has_come else None
+        except SchemaOutageError as error:
             self._observer.trouble(source, str(error))
-            self._unread = messages
+            self._lacks_schemas = True
             self.clock.sleep(1)
             return None
-        if self._unread:
+        if self._lacks_schemas:
             self._observer.trouble(source, None)
-            self._unread = None
+            self._lacks_schemas = False
         self._lap("read")
         return reading
 
+    def _attend_to(self, join: Join) -> None:
+        self.pipeline.publisher.now = round(self.clock.now() * 1000)
+        rejections, join.rejections = join.rejections, []
+        self._observer.rejected_labels(rejections)
+        if self._checkpointer:
+            self._checkpointer.keep(rejections)
+
     def learn(self, reading: Reading) -> None:
         for outcome in self.pipeline.learn(reading, lambda: self._backlog.room(self.source.behind)):
-            self.source.settle(outcome.reading.messages)
+            self.intake.settle(outcome.reading)
             self._lap("learn")
             self._observer.record(outcome)
             self._lap("observe")
@@ -107,7 +118,8 @@ class Driver:
     def checkpoint(self, *, release: bool) -> None:
         self.await_checkpoint()
         released = self._release() if release else Release()
-        if self._checkpointer and self._checkpointer.start(released) and self._reviews.allows():
+        has_started = self._checkpointer and self._checkpointer.start(released, self.join)
+        if has_started and self._reviews.allows():
             self._observer.advise(self.pipeline.review.advice(self.intake.reader))
 
     def await_checkpoint(self) -> None:

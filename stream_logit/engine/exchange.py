@@ -30,7 +30,7 @@ class Contribution:
     def of(state: State, settings: Settings) -> "Contribution":
         room = max(len(state.arrays["uses"]), settings.model.max_features)
         roomy = settings.model.model_copy(update={"max_features": room})
-        learner = Learner(roomy, settings.records)
+        learner = Learner(roomy, settings.features)
         learner.restore(state)
         shares = PublishedMix(state.arrays.get("published_mix")).shares
         snapshot = learner.freeze(shares if settings.model.alpha_floor == "auto" else None)

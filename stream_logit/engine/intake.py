@@ -1,22 +1,48 @@
-"""From a source to readings, holding back what `rejected.on_flood: pause` must."""
+"""From partitions to labeled readings: source, read, join.
+
+With `rejected.on_flood: pause` it holds back what may be the start of a flood.
+"""
 
 import numpy as np
 
+from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
-from stream_logit.engine.ports import Observer
-from stream_logit.engine.source import Source
+from stream_logit.engine.join.stage import Join, LabelInput
+from stream_logit.engine.ports import Observer, Partitions
+from stream_logit.engine.roles import Role
+from stream_logit.engine.source import Source, waiting_for_schemas
 from stream_logit.quality.flood import Flood, FloodWatch, before_flood
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.records.reading import Reading
+from stream_logit.records.stamps import Stamper
+from stream_logit.settings.join import unlabeled
 from stream_logit.settings.schema import Settings
 
 
 class Intake:
-    def __init__(self, settings: Settings, source: Source, observer: Observer) -> None:
-        self._settings, self._source, self._observer = settings, source, observer
-        self.reader = Reader(settings.records)
+    def __init__(
+        self,
+        settings: Settings,
+        partitions: Partitions,
+        labels: LabelInput | None,
+        role: Role,
+        observer: Observer,
+        clock: Clock,
+    ) -> None:
+        self._settings, self._observer, self.join = settings, observer, None
+        records, join = settings.records, settings.join
+        if labels:
+            stamper = Stamper(records, join.id, by_key=not join.id)
+            self.source = Source(partitions, clock, stamper, join)
+            self.join = Join(settings, self.source, labels, role, clock)
+        else:
+            is_merged = records.time and len(partitions.positions) > 1
+            by_time = Stamper(records, None, by_key=False) if is_merged else None
+            self.source = Source(partitions, clock, by_time)
+        self.reader = Reader(unlabeled(settings.features) if labels else settings.features)
         self.paused: dict[int, Flood] = {}
+        self._unread: Messages | None = None
         self._held: Messages | None = None
         self._watch = FloodWatch()
 
@@ -24,35 +50,53 @@ class Intake:
     def flood(self) -> Flood | None:
         return next(iter(self.paused.values()), self._watch.flood)
 
-    def read(self, messages: Messages) -> Reading:
-        """Changes nothing if it raises."""
+    def wait(self, seconds: float) -> bool:
+        """True once there is something to read."""
+        poll = self.join.ripe if self.join and not self.paused else self.source.poll
+        self._unread = self._unread or poll(seconds)
+        return self._unread is not None
+
+    def read(self) -> Reading:
+        assert self._unread
         if self._settings.rejected.on_flood == "pause":
-            return self._hold_back(messages)
-        reading = self.reader.read(messages)
-        if flood := self._watch.observe(reading):
+            reading = self._hold_back(self._unread)
+        elif flood := self._watch.observe(reading := self._read(self._unread)):
             self._observer.flooded(flood)
+        self._unread = None
         return reading
 
+    def settle(self, reading: Reading) -> None:
+        self.source.settle(reading.messages)
+        if self.join:
+            self.join.settle(reading)
+
+    def _read(self, messages: Messages) -> Reading:
+        with waiting_for_schemas():
+            reading = self.reader.read(messages)
+        return self.join.label(reading) if self.join else reading
+
     def _hold_back(self, messages: Messages) -> Reading:
-        """Each partition by itself, since one producer's flood may reach only one."""
+        """Each partition by itself, as a flood may reach only one. But a join needs all in step."""
         messages = Messages.join([self._held, messages]) if self._held else messages
         messages = messages.take(np.flatnonzero(~np.isin(messages.partitions, [*self.paused])))
-        reading, is_held = self.reader.read(messages), np.zeros(messages.size, np.bool_)
+        reading, is_held = self._read(messages), np.zeros(messages.size, np.bool_)
         reasons = np.full(messages.size, "", object)
         reasons[reading.rejected] = [each.reason for each in reading.rejections]
-        for partition in {each.partition for each in reading.rejections}:
-            own = np.flatnonzero(messages.partitions == partition)
+        groups = messages.partitions * (not self.join)
+        for group in set(groups[reading.rejected].tolist()):
+            own = np.flatnonzero(groups == group)
             safe, flood = before_flood(reasons[own].tolist())
             is_held[own[safe:]] = True
             if flood:
                 self._pause(flood, reading.cut(own[safe], own[safe] + 1))
         self._held = messages.take(np.flatnonzero(is_held)) if is_held.any() else None
-        return self.reader.read(messages.take(np.flatnonzero(~is_held))) if self._held else reading
+        return self._read(messages.take(np.flatnonzero(~is_held))) if self._held else reading
 
     def _pause(self, flood: Flood, start: Reading) -> None:
         (first,) = start.rejections
-        self.paused[first.partition] = flood
-        self._source.pause(first.partition)
+        for partition in self.source.offsets if self.join else [first.partition]:
+            self.paused[partition] = flood
+            self.source.pause(partition)
         cause = first.message if self._settings.rejected.keep_payload else first.reason
         place = (self._settings.input_topic, first.partition, first.offset)
         log.error("%s. Paused %s partition %d before offset %d: %s.", flood, *place, cause)

@@ -1,10 +1,9 @@
 """Scores records with frozen weights: for the published figures, the published mix and the gate."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from stream_logit.compiled.jit import Floats, Slots
+from stream_logit.engine.timeline import NEVER, Frozen, Timeline
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
@@ -15,30 +14,27 @@ _JUDGED_IN_FULL, _JUDGED_SHARE = 50_000.0, 1 / 16  # records after a release, an
 _LEAST_JUDGED = 128
 
 
-class Frozen(NamedTuple):
-    """Its first `held` features are in the slots that the learner had them in."""
-
-    snapshot: Snapshot
-    held: int = 0
-
-
 class Judge:
     """`served` gives the published figures, `latest` the mix, and `on_trial` the gate's verdict."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, wait: int) -> None:
         self._learner = learner
         self.mix, self.trial = PublishedMix(), Trial()
-        self.served: Frozen | None = None
-        self.latest: Frozen | None = None
+        self.served, self.latest = Timeline(wait), Timeline(wait)
         self.on_trial: Frozen | None = None
         self._credit = _JUDGED_IN_FULL
 
     def begin_round(self, frozen: Frozen, *, gate: bool) -> None:
-        self.latest, self.on_trial = frozen, frozen if gate else None
-        self.trial, self._credit = Trial(), _JUDGED_IN_FULL
+        self.latest.add(frozen)
+        self.on_trial, self.trial, self._credit = frozen if gate else None, Trial(), _JUDGED_IN_FULL
 
-    def score(self, batch: Batch, live_slots: Slots | None) -> Floats | None:
-        """The served model's logits, if there is one."""
+    def next_change(self, time: int) -> int:
+        """The first later time at which records meet other weights."""
+        trial = self.on_trial.since if self.on_trial and self.on_trial.since > time else NEVER
+        return min(self.served.next_change(time), self.latest.next_change(time), trial)
+
+    def score(self, batch: Batch, live_slots: Slots | None, time: int) -> Floats | None:
+        """The logits of the model that was served at that time, if there was one."""
         scored: dict[Snapshot, Floats] = {}
 
         def logits_of(frozen: Frozen) -> Floats:
@@ -47,11 +43,11 @@ class Judge:
                 scored[frozen.snapshot] = frozen.snapshot.score(batch, slots)
             return scored[frozen.snapshot]
 
-        latest = self.latest
+        latest, served = self.latest.at(time), self.served.at(time)
         if latest and (whole := self._judge_lanes(latest, batch, live_slots)) is not None:
             scored[latest.snapshot] = whole
-        published = logits_of(self.served) if self.served else None
-        if self.on_trial:
+        published = logits_of(served) if served else None
+        if self.on_trial and self.on_trial.since <= time:
             self.trial.observe(batch.labels, logits_of(self.on_trial), published)
         return published
 

@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Sequence
 
 from stream_logit.base.clock import Clock
+from stream_logit.compiled.jit import Ints
 from stream_logit.engine.ports import Checkpoint
 from stream_logit.records.messages import Messages
 
-_PIECE_MESSAGES = 4096
+_PIECE_MESSAGES, _REMEMBERED_SENDS = 4096, 10_000
 
 
 class MemoryPartitions:
@@ -16,6 +17,7 @@ class MemoryPartitions:
     def __init__(self, count: int = 1, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
         self._waiting = {partition: deque[Messages]() for partition in range(count)}
+        self._arrivals = deque[Ints](maxlen=_REMEMBERED_SENDS)
         self.positions, self._ends = dict.fromkeys(range(count), 0), dict.fromkeys(range(count), 0)
 
     def send(
@@ -31,6 +33,7 @@ class MemoryPartitions:
         for first in range(0, sent.size, _PIECE_MESSAGES):
             self._waiting[partition].append(sent.cut(first, first + _PIECE_MESSAGES))
         self._ends[partition] = offsets.stop
+        self._arrivals.append(sent.arrivals)
 
     def fetch(self, seconds: float) -> None:
         if not any(self._waiting.values()):
@@ -53,6 +56,12 @@ class MemoryPartitions:
 
     def pause(self, partition: int) -> None:
         self._waiting[partition].clear()
+
+    def ends_now(self) -> dict[int, int] | None:
+        return dict(self._ends)
+
+    def count_since(self, time: int) -> int | None:
+        return sum(int((arrivals >= time).sum()) for arrivals in list(self._arrivals))
 
 
 class MemoryStore:

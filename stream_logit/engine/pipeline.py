@@ -9,7 +9,7 @@ import numpy as np
 from stream_logit.base.errors import SettingsError, quoted
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
-from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.compiled.jit import Bytes, Floats, Ints
 from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.publisher import Publisher
@@ -65,7 +65,7 @@ class Pipeline:
     def __init__(self, settings: Settings, shard: int = 0, exchange: Exchange | None = None):
         self._settings = settings
         self.role = role_of(shard, settings.model.shards, exchange or Exchange(settings))
-        self.learner = Learner(settings.model, settings.records)
+        self.learner = Learner(settings.model, settings.features)
         self.review = Review(self.learner)
         self.publisher = Publisher(settings, self.learner, self.role)
         self.learned = self.rejected = self.skipped = 0
@@ -83,24 +83,38 @@ class Pipeline:
     ) -> Iterator[Outcome]:
         """Stops wherever `is_due` turns true or `room` runs out, to be published exactly there."""
         publisher, shift = self.publisher, sampling_shift(self._settings)
+        times, first = self._times(reading), self.learned
 
         def until_something_is_due() -> int:
+            publisher.catch_up(self.learned, self.offsets)
+            limits, done = [room(), self._until_due(self.role.peers())], self.learned - first
             until_rehearsal = publisher.next_rehearsal - self.learned
-            return max(1, min(room(), self._until_due(self.role.peers()), until_rehearsal))
+            if done < len(times):
+                change = publisher.judge.next_change(times[done])
+                limits.append(int(times.searchsorted(change)) - done)
+                in_time = int(times.searchsorted(publisher.next_rehearsal_time)) + 1 - done
+                until_rehearsal = max(until_rehearsal, in_time)
+            return max(1, min(*limits, until_rehearsal))
 
         for piece in reading.pieces(until_something_is_due):
-            batch = piece.batch
-            publisher.catch_up(self.learned, self.offsets)
-            scores = self.learner.learn(batch)
-            published = publisher.judge.score(batch, scores.slots) if batch.size else None
+            batch, own = piece.batch, times[self.learned - first :][: piece.batch.size]
+            scores, time = self.learner.learn(batch), int(own[0]) if len(own) else 0
+            published = publisher.judge.score(batch, scores.slots, time) if batch.size else None
+            publisher.known_until = int(own[-1]) if len(own) else publisher.known_until
             drifts = list(map(self._drift_event, self._drift.watch(scores.steady, batch.labels)))
             self.learned += batch.size
             self.rejected += len(piece.rejections)
             self.skipped += piece.skipped
             published = None if published is None else published + shift
             yield Outcome(piece, scores.live + shift, published, scores.lanes, drifts)
-            if self.learned >= publisher.next_rehearsal:
+            is_time = publisher.known_until >= publisher.next_rehearsal_time
+            if self.learned >= publisher.next_rehearsal and is_time:
                 publisher.rehearse(self.learned, self.offsets)
+
+    def _times(self, reading: Reading) -> Ints:
+        """With a join, each record's, or that of an earlier one that is later. Otherwise none."""
+        times = reading.messages.times[reading.kept if self._settings.join.topic else slice(0)]
+        return np.maximum.accumulate(times.clip(self.publisher.known_until))
 
     def _count(self, peers: Peers) -> int:
         return self.learned + sum(peer.learned for peer in self.role.answers_for(peers).values())
@@ -108,7 +122,7 @@ class Pipeline:
     def _until_due(self, peers: Peers) -> int:
         if (every := self._settings.publish.every_records) is None:
             return sys.maxsize
-        every = self.role.records_a_release(every, self._settings.model.shards)
+        every = self.role.records_a_release(every)
         return every - (self._count(peers) - self._count_at_release + self._carried)
 
     @property

@@ -35,6 +35,12 @@ class Partitions(Protocol):
 
     def pause(self, partition: int) -> None: ...
 
+    def ends_now(self) -> dict[int, int] | None:
+        """As confirmed after the call began; None if they cannot be had."""
+
+    def count_since(self, time: int) -> int | None:
+        """Offsets from the first message whose Kafka timestamp is not before this one."""
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -66,6 +72,8 @@ class Observer:
     """Hears what a shard does. This one ignores it all."""
 
     def record(self, outcome: "Outcome") -> None: ...
+
+    def rejected_labels(self, rejections: Sequence[Rejection]) -> None: ...
 
     def report(self, driver: "Driver") -> None:
         """At each turn of the loop, and while it waits."""

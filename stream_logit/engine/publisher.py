@@ -6,15 +6,16 @@ from dataclasses import replace
 from stream_logit.base.state import State
 from stream_logit.engine.candidate import Candidate
 from stream_logit.engine.exchange import Averaging, Contribution
-from stream_logit.engine.judge import Frozen, Judge
+from stream_logit.engine.judge import Judge
 from stream_logit.engine.roles import Peers, Role
 from stream_logit.engine.served import Served
+from stream_logit.engine.timeline import MOST_KEPT, Frozen
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.settings.schema import Settings
 
-_FIRST_REHEARSAL, _LONGEST_REHEARSAL = 32, 10_000
+_FIRST_REHEARSAL, _LONGEST_REHEARSAL, _SHORTEST_STAND_IN = 32, 10_000, 1000
 
 
 class Publisher:
@@ -27,12 +28,14 @@ class Publisher:
     def __init__(self, settings: Settings, learner: Learner, role: Role) -> None:
         self._settings, self._learner, self._role = settings, learner, role
         self._averaging = Averaging(learner, role.shard, role.publishes)
-        self.judge = Judge(learner)
+        self._wait = settings.join.wait_ms if settings.join.topic else 0
+        self.judge = Judge(learner, self._wait)
+        self.known_until = self.now = 0  # with a join: the newest event's time, and the clock's
         self.version = self.published_records = self.held_back = self.round = 0
         self.objection: str | None = None
         self.candidate: Candidate | None = None
         self.earlier: Candidate | None = None
-        self.next_rehearsal = _FIRST_REHEARSAL
+        self.next_rehearsal, self.next_rehearsal_time = _FIRST_REHEARSAL, 0
         self._has_released, self._judged_at = False, 0
         self._followed: Served | None = None
 
@@ -41,8 +44,8 @@ class Publisher:
         newest = self._role.exchange.served.newest
         if newest and newest is not self._followed:
             self._followed = newest
-            if not (self._role.publishes and self.judge.served):
-                self.judge.served = Frozen(newest.snapshot)
+            if not (self._role.publishes and self.judge.served.kept):
+                self.judge.served.add(Frozen(newest.snapshot, 0, self._since()))
         peers = self._role.peers()
         if (now := self._role.round(peers)) not in (0, self.round):
             self.round = now
@@ -52,24 +55,48 @@ class Publisher:
     def rehearse(self, learned: int, offsets: dict[int, int]) -> None:
         """Until the first release they grow ever longer, and stand in for a candidate."""
         if self._has_released:
-            self.judge.latest = Frozen(self.frozen(), self._learner.vocabulary.size)
+            self.judge.latest.add(self._as_of_now(self.frozen()))
         else:
             self._hold(Candidate(self.frozen(), {self._role.shard: learned}, dict(offsets)))
+        if self._stands_in:
+            self.judge.served.add(self.judge.latest.kept[-1])
         self._plan_rehearsal(learned)
+
+    @property
+    def _stands_in(self) -> bool:
+        """In a join's backlog, rehearsals stand for the versions that it would have had."""
+        publish = self._settings.publish
+        if not (self._wait and publish.every_seconds) or publish.gate:
+            return False
+        return self.now - self._since() > 2000 * publish.every_seconds
 
     def _plan_rehearsal(self, learned: int) -> None:
         """A freeze copies the model, so a large one is frozen less often."""
-        by_time = self._settings.publish.every_seconds and self._learner.weights.columns > 1
-        span = max(_LONGEST_REHEARSAL, self._learner.vocabulary.size) if by_time else sys.maxsize
+        by_time, least = self._settings.publish.every_seconds, _LONGEST_REHEARSAL
+        if self._wait and learned > (least := _SHORTEST_STAND_IN):
+            self.next_rehearsal_time = self.known_until + self._wait // MOST_KEPT
+        is_needed = by_time and (self._wait or self._learner.weights.columns > 1)
+        span = max(least, self._learner.vocabulary.size) if is_needed else sys.maxsize
         self.next_rehearsal = learned + (span if self._has_released else min(span, learned))
+
+    def _since(self) -> int:
+        """The time from which weights that are frozen now could have been served."""
+        if not self._wait:
+            return 0
+        theirs = (peer.facts.get("known_until", 0) for peer in self._role.peers().values())
+        return int(max([self.known_until, *theirs]) + self._wait)
+
+    def _as_of_now(self, snapshot: Snapshot) -> Frozen:
+        return Frozen(snapshot, self._learner.vocabulary.size, self._since())
 
     def release(self, learned: int, offsets: dict[int, int], peers: Peers) -> Candidate | None:
         """Freezes a new candidate, and returns the model to publish now, if any."""
         self._has_released = True
         self._plan_rehearsal(learned)
+        frozen: Frozen | None
         if not self._settings.publish.gate:
             self.freeze(learned, offsets, peers)
-            chosen, frozen = self.candidate, self.judge.latest
+            chosen, frozen = self.candidate, self.judge.latest.kept[-1]
         elif self.candidate is None or self._has_verdict(learned, peers):
             chosen, frozen = None if self.objection else self.candidate, self.judge.on_trial
             self.held_back += bool(self.objection)
@@ -79,7 +106,8 @@ class Publisher:
         if not (self._role.publishes and chosen and chosen.records > self.published_records):
             return None
         self.version, self.published_records = self.version + 1, chosen.records
-        self.judge.served = frozen
+        assert frozen
+        self.judge.served.add(frozen._replace(since=self._since()))
         return replace(chosen, version=self.version)
 
     def _has_verdict(self, learned: int, peers: Peers) -> bool:
@@ -108,8 +136,9 @@ class Publisher:
 
     def _hold(self, candidate: Candidate) -> None:
         self.earlier, self.candidate = self.candidate, candidate
-        frozen = Frozen(candidate.snapshot, self._learner.vocabulary.size)
-        self.judge.begin_round(frozen, gate=self._settings.publish.gate)
+        self.judge.begin_round(
+            self._as_of_now(candidate.snapshot), gate=self._settings.publish.gate
+        )
 
     def frozen(self) -> Snapshot:
         has_lanes = self._learner.weights.columns > 1
@@ -127,7 +156,16 @@ class Publisher:
             "objection": self.objection,
             "judged_at": self._judged_at,
         }
-        return State(facts, {"published_mix": self.judge.mix.shares.copy()})
+        state = State(facts, {"published_mix": self.judge.mix.shares.copy()})
+        if not self._wait:
+            return state
+        about = {"known_until": self.known_until, "kept_for": self._kept_for}
+        return state.with_facts(**about) | self.judge.served.save()
+
+    @property
+    def _kept_for(self) -> list[str]:
+        """Under other settings, the versions kept may hold a field that is now to be ignored."""
+        return [str(self._wait), *self._settings.features.ignore]
 
     def restore(self, state: State) -> None:
         facts = state.facts
@@ -135,6 +173,10 @@ class Publisher:
         self.objection = facts["objection"] if self._settings.publish.gate else None
         self._judged_at = facts["judged_at"]
         self.judge.mix = PublishedMix(state.arrays["published_mix"].copy())
+        if facts.get("kept_for") == self._kept_for:
+            self.judge.served.restore(state)
+            self.judge.latest.kept = list(self.judge.served.kept)
+        self.known_until = facts.get("known_until", 0) if self._wait else 0
         if learned := facts["learned"]:
             self.rehearse(learned, {int(p): at for p, at in facts["offsets"].items()})
             self._has_released = self.version > 0

@@ -13,8 +13,8 @@ class Alone:
     publishes, has_peers = True, False
     longest_wait = 0.5  # seconds for which it may look at nothing but its own partitions
 
-    def __init__(self, shard: int, exchange: Exchange) -> None:
-        self.shard, self.exchange = shard, exchange
+    def __init__(self, shard: int, shards: int, exchange: Exchange) -> None:
+        self.shard, self.shards, self.exchange = shard, shards, exchange
 
     def peers(self) -> Peers:
         return self.exchange.peers_of(self.shard)
@@ -23,7 +23,7 @@ class Alone:
         """Those whose records count towards its releases, and whose verdicts open its gate."""
         return peers
 
-    def records_a_release(self, every_records: int, shards: int) -> int:
+    def records_a_release(self, every_records: int) -> int:
         return every_records
 
     def round(self, peers: Peers) -> int:
@@ -43,9 +43,9 @@ class Follower(Alone):
     def answers_for(self, peers: Peers) -> Peers:
         return {}
 
-    def records_a_release(self, every_records: int, shards: int) -> int:
+    def records_a_release(self, every_records: int) -> int:
         """Few, so that a version is not made from stale weights."""
-        return max(1, every_records // (_CHECKPOINTS_A_VERSION * shards))
+        return max(1, every_records // (_CHECKPOINTS_A_VERSION * self.shards))
 
     def round(self, peers: Peers) -> int:
         """Once for each of the leader's releases. Averaging more often slows the learning."""
@@ -56,4 +56,6 @@ Role = Alone
 
 
 def role_of(shard: int, shards: int, exchange: Exchange) -> Role:
-    return (Alone if shards == 1 else Leader if shard == LEADER else Follower)(shard, exchange)
+    return (Alone if shards == 1 else Leader if shard == LEADER else Follower)(
+        shard, shards, exchange
+    )

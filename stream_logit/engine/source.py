@@ -1,26 +1,56 @@
 """A shard's partitions as one stream in time order, and how far that has been dealt with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from stream_logit.base.clock import Clock
+from stream_logit.base.errors import UnavailableError
 from stream_logit.engine.ports import Partitions
 from stream_logit.engine.time_order import LOOKAHEAD, Queue, next_slice
-from stream_logit.records.messages import Messages
+from stream_logit.records.messages import NO_TIME, Messages
+from stream_logit.records.stamps import Stamper
+from stream_logit.settings.join import JoinSettings
 
 # Python's share of a piece is fixed, and a larger one would leave the processor's cache.
 PIECE_BYTES, PIECE_MESSAGES = 1 << 20, 8192
 _QUEUED_BYTES, _LEAST_QUEUED_BYTES = 6 << 20, 128 << 10  # for all partitions, and for each
+_FRESH_MS = 2000
 _PATIENCE_SECONDS = 5.0  # with a partition that has more, but whose broker does not send it
 
 
-class Source:
-    """Owns `offsets`: by partition, that of the first message that is not yet settled."""
+class SchemaOutageError(UnavailableError):
+    """Messages cannot be read yet. They are kept, and a later call goes on with them."""
 
-    def __init__(self, partitions: Partitions, clock: Clock) -> None:
-        self.partitions, self._clock = partitions, clock
+
+@contextmanager
+def waiting_for_schemas() -> Iterator[None]:
+    try:
+        yield
+    except UnavailableError as error:
+        raise SchemaOutageError(str(error)) from None
+
+
+class Source:
+    """Owns `offsets`: by partition, that of the first message that is not yet settled.
+
+    For a `join` it is strict: it waits for every partition that has more, and takes from a message
+    a time that is far from its neighbours' or in the future.
+    """
+
+    def __init__(
+        self,
+        partitions: Partitions,
+        clock: Clock,
+        stamper: Stamper | None = None,
+        join: JoinSettings | None = None,
+    ) -> None:
+        self.partitions, self._clock, self._stamper, self._join = partitions, clock, stamper, join
         self.offsets = dict(partitions.positions)
         self._queues: dict[int, Queue] = {}
         self._taken = dict(self.offsets)  # the offset after the last message taken
+        self._unstamped: dict[int, Messages] = {}
         self._paused: set[int] = set()
         self._starved_since: dict[int, float] = {}
         self._slice: Messages | None = None
@@ -62,7 +92,7 @@ class Source:
     def _merge(self) -> Messages | None:
         self._pass_over_markers()
         reading = [p for p in self.partitions.positions if p not in self._paused]
-        if len(reading) == 1 and not self._queues:
+        if len(reading) == 1 and not (self._queues or self._join):
             return self._take(reading[0])
         unfinished, finished, is_starved = [], [], False
         for partition in reading:
@@ -76,30 +106,53 @@ class Source:
                 is_starved = True
             elif queue.size:
                 finished.append(queue)
-        found = None if is_starved else next_slice(unfinished, finished)
-        return found[0] if found else None
+        if is_starved or not (found := next_slice(unfinished, finished, self._too_fresh())):
+            return None
+        messages, usual = found
+        if not self._join:
+            return messages
+        times, leeway = messages.times, self._join.disorder_ms
+        is_wild = (abs(times - usual) > leeway) & (usual >= 0)
+        is_wild |= times > self._clock.now() * 1000 + leeway
+        return messages._replace(times=np.where(is_wild, NO_TIME, times))
+
+    def _too_fresh(self) -> range:
+        """Old records that have only just arrived may yet be preceded in another partition."""
+        if not self._join or len(self.offsets) == 1:
+            return range(0)
+        now, span = round(self._clock.now() * 1000), min(self._join.grace_ms, _FRESH_MS)
+        return range(now - span, now + span)
 
     def _fill(self, partition: int, queue: Queue, queues: int) -> bool:
         """True if it holds all the bytes that it may."""
         pieces, room = [], max(_QUEUED_BYTES // queues, _LEAST_QUEUED_BYTES) - queue.bytes
         wanted = 2 * LOOKAHEAD + 1 + PIECE_MESSAGES // queues - queue.size
-        while room > 0 and wanted > 0 and (piece := self._take(partition)):
-            pieces.append(piece)
-            room -= int(piece.ends[-1] - piece.key_starts[0])
-            wanted -= piece.size
-        if pieces:
-            queue.add(pieces)
-            self._starved_since.pop(partition, None)
+        try:
+            while room > 0 and wanted > 0 and (piece := self._take(partition)):
+                pieces.append(piece)
+                room -= int(piece.ends[-1] - piece.key_starts[0])
+                wanted -= piece.size
+        finally:
+            if pieces:
+                queue.add(pieces)
+                self._starved_since.pop(partition, None)
         return room <= 0
 
     def _take(self, partition: int) -> Messages | None:
-        if piece := self.partitions.take(partition):
+        piece = self._unstamped.pop(partition, None) or self.partitions.take(partition)
+        if piece:
             self._taken[partition] = int(piece.offsets[-1]) + 1
+        if piece and self._stamper:
+            self._unstamped[partition] = piece
+            with waiting_for_schemas():
+                piece = self._stamper.stamp(piece)
+            del self._unstamped[partition]
         return piece
 
     def _is_worth_waiting(self, partition: int) -> bool:
         now = self._clock.monotonic()
-        return now < self._starved_since.setdefault(partition, now) + _PATIENCE_SECONDS
+        since = self._starved_since.setdefault(partition, now)
+        return bool(self._join) or now < since + _PATIENCE_SECONDS
 
     def _pass_over_markers(self) -> None:
         """Transactions leave offsets without messages. Also notes partitions that were added."""

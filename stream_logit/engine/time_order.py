@@ -45,6 +45,12 @@ class Queue:
         _find_usual(self._times, self.usual)
         self.turns = np.sort(self.usual, kind="stable")  # a partition keeps its own order
 
+    def turn_before(self, arrivals: range) -> int:
+        """Just before that of the first message that arrived at such a time, if one did."""
+        own = np.concatenate([piece.arrivals for piece in self._pieces])
+        places = np.flatnonzero((own >= arrivals.start) & (own < arrivals.stop))
+        return int(self.turns[places[0]]) - 1 if len(places) else _NEVER
+
     def pop(self, count: int) -> list[Messages]:
         self.usual, self.turns, popped = self.usual[count:], self.turns[count:], []
         self._gone += count
@@ -59,16 +65,18 @@ class Queue:
 
 
 def next_slice(
-    unfinished: Sequence[Queue], finished: Sequence[Queue]
+    unfinished: Sequence[Queue], finished: Sequence[Queue], too_fresh: range
 ) -> tuple[Messages, Ints] | None:
     """What no message still to come can precede, and its usual times.
 
     More is to come in the `unfinished`, of which none may be empty. They keep their newest
-    messages, which need later ones to be compared with.
+    messages, which need later ones to be compared with. What arrived at a time `too_fresh` stays.
     """
     free = [queue.size - min(LOOKAHEAD, queue.size // 2) for queue in unfinished]
     ends = (queue.turns[count - 1] for queue, count in zip(unfinished, free, strict=True))
     horizon = min(ends, default=_NEVER)
+    for queue in [*unfinished, *finished] if too_fresh else ():
+        horizon = min(horizon, queue.turn_before(too_fresh))
     pieces, usual, turns = [], [], []
     for queue, most in zip([*unfinished, *finished], free + [_NEVER] * len(finished), strict=True):
         if count := min(most, int(queue.turns.searchsorted(horizon, "right"))):

@@ -4,14 +4,27 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
 
 from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.engine.join.tally import (
+    DELAY_BOUNDS,
+    EVENT_OUTCOMES,
+    LABEL_OUTCOMES,
+    JoinStatus,
+    Tally,
+)
 from stream_logit.observe.monitor import Monitor
 from stream_logit.observe.verdict import operating_verdict
 from stream_logit.observe.view import OUTCOMES, View
 from stream_logit.quality.advice import ADVICE_KINDS
+from stream_logit.quality.join_advice import JOIN_KINDS
 from stream_logit.quality.window import MODELS
 
 _CLASSES = ("negative", "positive")
@@ -46,7 +59,7 @@ class MetricsCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         view, name = self._monitor.view(), self._monitor.settings.model_name
-        for section in (_counts, _quality, _learner, _published, _health):
+        for section in (_counts, _quality, _learner, _published, _health, _join):
             for metric, text, labels, values in section(view):
                 kind = CounterMetricFamily if metric.endswith("_total") else GaugeMetricFamily
                 family = kind(f"stream_logit_{metric}", text, labels=["name", *labels.split()])
@@ -54,6 +67,8 @@ class MetricsCollector(Collector):
                     keys = key if isinstance(key, tuple) else (key,)
                     family.add_metric([name, *map(str, keys)], value)
                 yield family
+        if view.join_settings.topic:
+            yield _delays(view.totals.join, name)
 
 
 def _counts(view: View) -> Iterator[Row]:
@@ -123,5 +138,28 @@ def _health(view: View) -> Iterator[Row]:
     yield "standby", "1 while other instances own every shard.", "", view.standby
     yield "shards", "Shards that this process owns.", "", len(view.shards)
     kinds = [advice.kind for advice in view.advice]
-    warnings = {kind: kinds.count(kind) for kind in ADVICE_KINDS}
+    warnings = {kind: kinds.count(kind) for kind in (*ADVICE_KINDS, *JOIN_KINDS)}
     yield "warnings", "Standing warnings about the data.", "kind", warnings
+
+
+def _join(view: View) -> Iterator[Row]:
+    if not view.join_settings.topic:
+        return
+    tally, now = view.totals.join, view.join or JoinStatus(0, math.nan, False, False, False)
+    events = {outcome: tally.events[outcome] for outcome in EVENT_OUTCOMES}
+    yield "join_events_total", "Events whose window has closed.", "outcome", events
+    labels = {outcome: tally.labels[outcome] for outcome in LABEL_OUTCOMES}
+    yield "join_labels_total", "Labels whose fate is known.", "outcome", labels
+    yield "join_labels_held", "Labels in memory.", "", now.held
+    yield "join_labels_full", "1 while join.max_labels pauses the learning.", "", now.is_full
+    yield "join_labels_silent", "1 while a lack of labels holds the learning.", "", now.is_silent
+    text = "When the oldest waiting event is due."
+    yield "join_next_close_timestamp_seconds", text, "", now.next_close
+
+
+def _delays(tally: Tally, name: str) -> Metric:
+    text, bounds = "From an event to the label that matched it.", [*map(str, DELAY_BOUNDS), "+Inf"]
+    family = HistogramMetricFamily("stream_logit_join_delay_seconds", text, labels=["name"])
+    buckets = list(zip(bounds, tally.delays.cumsum().tolist(), strict=True))
+    family.add_metric([name], buckets, tally.delay_seconds)
+    return family

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,9 +20,11 @@ from stream_logit.engine.ports import Observer
 from stream_logit.engine.served import Served
 from stream_logit.model.published import Model
 from stream_logit.observe.history import History
+from stream_logit.observe.verdict import join_hold
 from stream_logit.observe.view import OUTCOMES, SeenDrift, SeenRejection, ShardStatus, Totals, View
 from stream_logit.quality.advice import Advice, about_flattery, about_labels
 from stream_logit.quality.flood import Flood
+from stream_logit.quality.join_advice import about_join
 from stream_logit.quality.measures import tally
 from stream_logit.quality.window import Quality, Window, class_weights
 from stream_logit.records.reading import Rejection
@@ -60,6 +62,7 @@ class Monitor(Observer):
         self._file_lines = RateLimit(60, burst=3, clock=clock)
         self._ticked = self._progress_at = clock()
         self._progress_learned = self._positives = 0
+        self._is_held = False
 
     @property
     def served(self) -> Served | None:
@@ -80,19 +83,23 @@ class Monitor(Observer):
                     counts, loss = tally(logits, labels, self.settings.metrics.threshold)
                     totals.predictions[model] += counts * self._class_weights[:, None]
                     totals.losses[model] += (loss * self._class_weights).sum()
-            totals.reasons.update(each.reason for each in reading.rejections)
-            for rejection in reading.rejections[-_SHOWN_REJECTIONS:]:
-                self._note_rejection(now, rejection)
+            self._note_rejections(reading.rejections)
             for drift in outcome.drifts:
                 self._note_drift(SeenDrift(now, str(drift)))
 
-    def _note_rejection(self, now: float, rejection: Rejection) -> None:
-        partition, offset, reason, message, _, topic = rejection
-        shown = message if self.settings.rejected.keep_payload else reason
-        self._rejections.append(SeenRejection(now, partition, offset, reason, shown, topic))
-        if self._rejection_lines.allows():
-            place = (topic or self.settings.kafka.topic, partition, offset)
-            log.warning("Rejected %s partition %d offset %d: %s.", *place, shown)
+    def rejected_labels(self, rejections: Sequence[Rejection]) -> None:
+        with self._lock:
+            self._note_rejections(rejections)
+
+    def _note_rejections(self, rejections: Sequence[Rejection]) -> None:
+        self._totals.reasons.update(each.reason for each in rejections)
+        for partition, offset, reason, message, _, topic in rejections[-_SHOWN_REJECTIONS:]:
+            shown = message if self.settings.rejected.keep_payload else reason
+            seen = SeenRejection(time.time(), partition, offset, reason, shown, topic)
+            self._rejections.append(seen)
+            if self._rejection_lines.allows():
+                place = (topic or self.settings.kafka.topic, partition, offset)
+                log.warning("Rejected %s partition %d offset %d: %s.", *place, shown)
 
     def _note_drift(self, drift: SeenDrift) -> None:
         """Each shard notices the same change, and it is one event."""
@@ -117,6 +124,8 @@ class Monitor(Observer):
     def report(self, driver: Driver) -> None:
         self.set_shard(driver.pipeline.role.shard, ShardStatus.of(driver))
         with self._lock:
+            if driver.join:
+                self._totals.join.add(driver.join.take_tally())
             for phase, seconds in driver.seconds.items():
                 self._totals.phase_seconds[phase] += seconds
                 driver.seconds[phase] = 0.0
@@ -187,13 +196,15 @@ class Monitor(Observer):
             advice = [*self._passing_advice, *self._advice.values()]
         ends = self.end_offsets
         lag = {
-            partition: max(0, ends[partition] - offset)
+            partition: 0 if status.is_waiting else max(0, ends[partition] - offset)
             for status in shards.values()
             for partition, offset in status.offsets.items()
             if partition in ends
         }
         now = (time.time(), totals, self.quality(), shards, checkpointed, self.served, lag)
-        return View(*now, self.kafka_up, self.has_joined, problems, advice, *lists)
+        return View(
+            self.settings.join, *now, self.kafka_up, self.has_joined, problems, advice, *lists
+        )
 
     def is_turning(self) -> bool:
         with self._lock:
@@ -205,18 +216,30 @@ class Monitor(Observer):
         view, self._ticked = self.view(), self._clock()
         self.history.add(view)
         self._review_labels(view)
+        self._log_holds(view)
         if self._ticked - self._progress_at >= self.settings.log.every_seconds:
             self._log_progress(view)
 
+    def _log_holds(self, view: View) -> None:
+        hold = join_hold(view)
+        if hold and not self._is_held:
+            log.error("%s. %s", *hold)
+        elif self._is_held and not hold and view.join:
+            log.info("The join goes on.")
+        self._is_held = bool(hold)
+
     def _review_labels(self, view: View) -> None:
         live, published = (each["log_loss"] for each in view.quality.measures.values())
-        flattery = about_flattery(live, published, view.quality.baselines)
+        # With a join the live model always flatters: it knows a window more than any version did.
+        is_joined = self.settings.join.topic
+        flattery = None if is_joined else about_flattery(live, published, view.quality.baselines)
         version = view.served.model.version if view.served else 0
         self._flattered_since = (self._flattered_since or version) if flattery else None
         # One change of concept leaves the published model behind for a version or two.
         if flattery and flattery.kind == "published_lags":
             flattery = flattery if version >= (self._flattered_since or 0) + 5 else None
         found = [about_labels(view.totals.records["learned"], self._positives), flattery]
+        found += about_join(view.totals.join.events, view.totals.join.labels)
         known = [each.kind for each in self._passing_advice]
         self._passing_advice = [each for each in found if each]
         for each in self._passing_advice:

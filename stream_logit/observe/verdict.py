@@ -1,6 +1,7 @@
 """One plain sentence on how things stand, and whether the daemon is ready."""
 
 import math
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stream_logit.observe.view import View
@@ -18,6 +19,23 @@ class Verdict(NamedTuple):
     ready: bool
     headline: str
     detail: str
+
+
+def join_hold(view: View) -> tuple[str, str] | None:
+    """Why events whose windows have ended are not being learned: a headline and its detail."""
+    join, settings = view.join, view.join_settings
+    if join and join.is_full:
+        return "Paused: one window holds too many labels", (
+            f"{join.held:,} are held, and none is dropped. Raise join.max_labels, or shorten "
+            "join.window, and restart."
+        )
+    if join and join.is_silent:
+        return "Labels have stopped, so learning is on hold", (
+            f"Events keep coming, but {settings.topic} has had no label for far longer than is "
+            "plausible. Check its producer. To take those events as unlabeled, set "
+            "join.on_silence to continue."
+        )
+    return None
 
 
 def operating_verdict(view: View) -> Verdict:
@@ -38,6 +56,9 @@ def operating_verdict(view: View) -> Verdict:
         if shard.flood:
             detail = f"{shard.flood}. Check the producer and the records settings."
             return Verdict("rejecting", "bad", False, "Most records are being rejected", detail)
+    if view.join and (hold := join_hold(view)):
+        is_full = view.join.is_full
+        return Verdict("paused" if is_full else "labels_silent", "bad", not is_full, *hold)
     if view.standby:
         detail = "Another instance is learning. This one serves its model, and can take over."
         return Verdict("standby", "neutral", True, "Standing by", detail)
@@ -54,6 +75,11 @@ def verdict(view: View) -> Verdict:
 
 def _learning(view: View) -> tuple[str, str, str]:
     quiet = view.time - view.totals.last_record_time
+    if view.join and view.join.next_close > view.time and math.isnan(quiet):
+        when = datetime.fromtimestamp(view.join.next_close, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+        detail = f"Each event waits {view.join_settings.window} for its label, and "
+        detail += f"{view.join_settings.grace} of grace. The first is learned at {when}."
+        return "neutral", "Waiting for the first window to close", detail
     if math.isnan(quiet):
         return "neutral", "Waiting for records", "Nothing has arrived since this daemon started."
     if objection := view.first_shard.objection:
@@ -61,6 +87,8 @@ def _learning(view: View) -> tuple[str, str, str]:
     measures, baselines = view.quality.measures["published"], view.quality.baselines
     if sum(map(sum, view.quality.confusion["published"])) < _LEAST_JUDGED:
         what = "Too few records have met the published model to judge it."
+        if view.join:
+            what += " A version is judged on the events that happen after it, a window later."
         return "neutral", "Learning", what if view.served else "No model is published yet."
     detail = (
         f"On the last {view.quality.records:,} records the published model was right "

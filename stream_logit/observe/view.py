@@ -9,12 +9,14 @@ import numpy as np
 
 from stream_logit.compiled.jit import Floats
 from stream_logit.engine.driver import PHASES, Driver
+from stream_logit.engine.join.tally import JoinStatus, Tally
 from stream_logit.engine.served import Served as Served
 from stream_logit.learning.lanes import LANE_NAMES
 from stream_logit.learning.weights import Lanes
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.flood import Flood
 from stream_logit.quality.window import MODELS, Quality
+from stream_logit.settings.join import JoinSettings
 
 OUTCOMES = ("learned", "rejected", "skipped")
 
@@ -40,6 +42,12 @@ class ShardStatus:
     offsets: dict[int, int] = field(default_factory=dict)
     flood: Flood | None = None
     paused: bool = False
+    join: JoinStatus | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Waiting out a window is not lag."""
+        return bool(self.join and self.join.is_waiting)
 
     @staticmethod
     def of(driver: Driver) -> "ShardStatus":
@@ -63,6 +71,7 @@ class ShardStatus:
             dict(driver.source.offsets),
             driver.intake.flood,
             bool(driver.intake.paused),
+            driver.join.status() if driver.join else None,
         )
 
 
@@ -76,6 +85,7 @@ class Totals:
     predictions: Floats = field(default_factory=lambda: np.zeros((len(MODELS), 2, 2)))
     losses: Floats = field(default_factory=lambda: np.zeros(len(MODELS)))
     phase_seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
+    join: Tally = field(default_factory=Tally)
     checkpoint_seconds: float = 0.0
     last_record_time: float = math.nan
 
@@ -96,6 +106,7 @@ class SeenDrift(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
+    join_settings: JoinSettings
     time: float
     totals: Totals
     quality: Quality
@@ -113,6 +124,16 @@ class View:
     @property
     def first_shard(self) -> ShardStatus:
         return self.shards[min(self.shards)] if self.shards else ShardStatus()
+
+    @property
+    def join(self) -> JoinStatus | None:
+        """Of this process's shards together."""
+        each = [shard.join for shard in self.shards.values() if shard.join]
+        if not each:
+            return None
+        held, closes, waiting, silent, full = zip(*each, strict=True)
+        first = min((time for time in closes if not math.isnan(time)), default=math.nan)
+        return JoinStatus(max(held), first, all(waiting), any(silent), any(full))
 
     @property
     def standby(self) -> bool:

@@ -1,6 +1,7 @@
 """Replays a file through the daemon's own pipeline."""
 
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +10,13 @@ from typing import BinaryIO
 import numpy as np
 
 from stream_logit.base.atomic_file import replacing
-from stream_logit.base.errors import needs_extra
+from stream_logit.base.clock import Clock
+from stream_logit.base.errors import StreamLogitError, needs_extra
 from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Bytes, Floats
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.join.stage import Join
+from stream_logit.engine.join.tally import EVENT_OUTCOMES
 from stream_logit.engine.pipeline import Outcome, Pipeline
 from stream_logit.engine.ports import Observer
 from stream_logit.files.columns import Expectation
@@ -20,11 +24,14 @@ from stream_logit.files.rows import name_of, read_chunks
 from stream_logit.model.features import RecordRules
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.file_partition import FilePartition
+from stream_logit.offline.label_files import open_both
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
 from stream_logit.quality.advice import about_flattery, about_labels
+from stream_logit.quality.join_advice import NO_MATCH, about_join
 from stream_logit.quality.measures import probabilities
 from stream_logit.quality.window import MODELS
+from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import GivenSettings, as_settings
 
@@ -48,6 +55,7 @@ class Evaluation:
     model: Model = field(repr=False)
     live_model: Model = field(repr=False)
     _scorecard: Scorecard = field(repr=False)
+    join: dict[str, int] | None = None
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Accuracy and loss over the file, beside the baselines."""
@@ -56,11 +64,13 @@ class Evaluation:
         plot_evaluation(self._scorecard, self.drift_events, Path(path))
 
 
-def without_broker(settings: Settings) -> Settings:
-    """One shard, JSON, and publishing by record count."""
+def without_broker(settings: Settings, labels: str | None = None) -> Settings:
+    """One shard, JSON, and publishing by record count. A join of files has nothing to wait for."""
     every = settings.publish.every_records or _USUAL_INTERVAL_RECORDS
+    join = {"topic": labels, "grace": "0", "on_silence": "continue", "label_format": None}
     changes = {
         "records": settings.records.model_copy(update={"format": "json"}),
+        "join": settings.join.model_copy(update=join),
         "model": settings.model.model_copy(update={"shards": 1}),
         "publish": settings.publish.model_copy(
             update={"every_records": every, "every_seconds": None}
@@ -78,16 +88,27 @@ def evaluate(
     warm_start: GivenModel = None,
     no_header: bool = False,
     decimal_comma: bool = False,
+    labels: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Scores each row and then learns it. `predictions` gets `label,live,published` for each."""
-    chosen, source = without_broker(as_settings(settings)), name_of(Path(file))
-    pipeline, rules = Pipeline(chosen), RecordRules(chosen.records.fields())
+    """Scores each row and then learns it. `predictions` gets `label,live,published` for each.
+
+    With `labels`, the rows are events, and that file's labels are joined to them.
+    """
+    given, layout = as_settings(settings), {"no_header": no_header, "decimal_comma": decimal_comma}
+    if given.join.topic and not labels:
+        log.warning("The settings have a join, but without --labels rows must carry their label.")
+    chosen = without_broker(given, os.fspath(labels) if labels else None)
+    pipeline = Pipeline(chosen)
     if warm_start:
         pipeline.start_from(as_model(warm_start))
-    expected = Expectation(rules, no_header=no_header, decimal_comma=decimal_comma)
+    if labels:
+        rows, joined, clock = open_both(Path(file), Path(labels), chosen, **layout)
+    else:
+        expected = Expectation(RecordRules(chosen.features), True, frozenset(), **layout)
+        rows, joined, clock = FilePartition(read_chunks(Path(file), expected)), None, Clock()
     with replacing(Path(predictions)) if predictions else nullcontext() as output:
-        replay = _Replay(chosen, source, output)
-        driver = Driver(chosen, pipeline, FilePartition(read_chunks(Path(file), expected)), replay)
+        replay = _Replay(chosen, name_of(Path(file)), output)
+        driver = Driver(chosen, pipeline, rows, replay, clock=clock, labels=joined)
         while driver.turn():
             pass
         return replay.conclude(driver)
@@ -97,6 +118,7 @@ class _Replay(Observer):
     def __init__(self, settings: Settings, source: str, predictions: BinaryIO | None) -> None:
         self._settings, self._passed_over = settings, PassedOver(source)
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
+        self._labels_passed_over = PassedOver(settings.join.topic or "")
         self._predictions, self._unpublished = predictions, 0
         if predictions:
             predictions.write(b"label,live,published\n")
@@ -115,17 +137,44 @@ class _Replay(Observer):
             if self._predictions:
                 self._predictions.write(_csv_lines(outcome.labels, logits))
 
+    def rejected_labels(self, rejections: Sequence[Rejection]) -> None:
+        for rejection in rejections:
+            self._labels_passed_over.add(rejection.offset, rejection.message)
+
+    def _conclude_join(self, join: Join, used: int) -> dict[str, int]:
+        settings = self._settings.join
+        if join.status().is_full:
+            raise StreamLogitError(
+                f"One window holds more than {settings.max_labels:,} labels. Raise "
+                "join.max_labels, or shorten join.window."
+            )
+        waiting, tally = join.finish(), join.take_tally()
+        self._labels_passed_over.conclude(tally.labels.total() - tally.labels["rejected"])
+        if waiting and not used:
+            raise StreamLogitError(
+                f"No event's window of {settings.window} closes before the files end. "
+                "Shorten join.window."
+            )
+        events = {outcome: tally.events[outcome] for outcome in EVENT_OUTCOMES}
+        labels = {outcome: tally.labels[outcome] for outcome in ("late", "duplicate", "orphan")}
+        return events | {"waiting": waiting} | labels
+
     def conclude(self, driver: Driver) -> Evaluation:
         pipeline, card = driver.pipeline, self._scorecard
+        used = pipeline.learned + pipeline.rejected + pipeline.skipped
+        joined = self._conclude_join(driver.join, used) if driver.join else None
+        if joined and joined["unmatched"] and not pipeline.learned:
+            raise StreamLogitError(NO_MATCH)
         self._passed_over.conclude(pipeline.learned)
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
         positives = int(card.blocks[:, 1].sum())
         advice = [
             *pipeline.review.advice(driver.intake.reader),
             about_labels(pipeline.learned, positives),
+            *(about_join(joined, joined) if joined else ()),
         ]
         losses = (measures[model]["log_loss"] for model in MODELS)
-        flattery = about_flattery(next(losses), next(losses), baselines)
+        flattery = None if joined else about_flattery(next(losses), next(losses), baselines)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.
         if flattery and (flattery.kind == "label_bursts" or pipeline.publisher.version >= 10):
             advice.append(flattery)
@@ -145,6 +194,7 @@ class _Replay(Observer):
             pipeline.publishable().to_model(self._settings, measures),
             pipeline.live().to_model(self._settings, measures),
             card,
+            joined,
         )
 
 

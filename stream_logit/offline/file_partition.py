@@ -9,8 +9,9 @@ from stream_logit.records.messages import Messages
 class FilePartition:
     """The engine's `Partitions`. Its end is not known before it is reached."""
 
-    def __init__(self, chunks: Iterator[Chunk]) -> None:
-        self._chunks, self._is_read = chunks, False
+    def __init__(self, chunks: Iterator[Chunk], last_line: int = 0) -> None:
+        """A join needs the `last_line` of its labels."""
+        self._chunks, self._last_line, self._is_read = chunks, last_line, False
         self.positions = {0: 0}
 
     def fetch(self, seconds: float) -> None: ...
@@ -26,3 +27,9 @@ class FilePartition:
         return self.positions[0] if self._is_read else None
 
     def pause(self, partition: int) -> None: ...
+
+    def ends_now(self) -> dict[int, int] | None:
+        return {0: self._last_line + 1}
+
+    def count_since(self, time: int) -> int | None:
+        return None

@@ -9,13 +9,15 @@ from stream_logit.compiled.jit import Bytes, Ints, kernel
 from stream_logit.compiled.words import SLACK, copy_bytes, padded
 
 TOMBSTONE = NO_KEY = NO_TIME = -1
+NO_ID = 0
 
 
 class Messages(NamedTuple):
     """Message `m` lies in `data` from `key_starts[m]` to `ends[m]`: its key, value and headers.
 
     The value is `lengths[m]` bytes from `starts[m]`, and the headers follow it as Kafka lays them
-    out. Times are in milliseconds. In a file, an offset is a line number.
+    out. In a file, an offset is a line number. Times are in milliseconds: `arrivals` are Kafka's,
+    and so are `times` until a Stamper puts the record's own there, and gives it an id.
     """
 
     data: Bytes
@@ -27,6 +29,8 @@ class Messages(NamedTuple):
     key_starts: Ints
     key_lengths: Ints
     ends: Ints
+    arrivals: Ints
+    ids: Ints
 
     @staticmethod
     def blank(data: Bytes, count: int) -> "Messages":
@@ -52,7 +56,8 @@ class Messages(NamedTuple):
         made.starts[:] = made.ends - sizes
         made.key_starts[:] = made.starts - key_sizes
         made.offsets[:] = np.arange(len(values)) if offsets is None else offsets
-        made.partitions[:], made.times[:] = partition, times
+        made.partitions[:], made.ids[:] = partition, NO_ID
+        made.times[:] = made.arrivals[:] = times
         return made
 
     @staticmethod
@@ -118,4 +123,5 @@ def _append(source: Messages, target: Messages, count: int, at: int) -> int:
         target.offsets[to], target.partitions[to] = source.offsets[m], source.partitions[m]
         at += source.ends[m] - first
         target.ends[to], target.times[to] = at, source.times[m]
+        target.arrivals[to], target.ids[to] = source.arrivals[m], source.ids[m]
     return at

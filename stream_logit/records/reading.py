@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.base.errors import RecordError
-from stream_logit.compiled.jit import Ints
+from stream_logit.compiled.jit import Flags, Ints
 from stream_logit.records.batch import Batch
 from stream_logit.records.messages import Messages
 
@@ -72,6 +72,13 @@ class Reading:
             self.rejections[rejected],
             self.slow[slow] - start,
         )
+
+    def without(self, dropped: Flags, errors: Mapping[int, RecordError]) -> "Reading":
+        """Those records are skipped, unless `errors` rejects their message."""
+        left = np.flatnonzero(~dropped)
+        known = (RecordError(each.reason, each.message) for each in self.rejections)
+        errors = dict(zip(self.rejected.tolist(), known, strict=True)) | dict(errors)
+        return Reading.of(self.messages, self.batch.take(left), self.kept[left], errors, self.slow)
 
     def pieces(self, room: Callable[[], int]) -> Iterator["Reading"]:
         """Cuts so that no piece has more records than `room()` gives at that moment."""

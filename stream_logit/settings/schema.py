@@ -13,8 +13,9 @@ from pydantic import (
 )
 
 from stream_logit.base.errors import SettingsError
+from stream_logit.settings.join import JoinSettings, leaving_out
 from stream_logit.settings.records import RecordSettings
-from stream_logit.settings.section import Section, as_list
+from stream_logit.settings.section import KafkaName, Section, as_list
 
 
 def _as_floor(value: Any) -> object:
@@ -35,14 +36,7 @@ def _checked_address(address: str) -> str:
     return address
 
 
-def _checked_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name) or not name.strip("."):
-        raise ValueError("must be 1 to 230 letters, digits, dots, underscores or hyphens")
-    return name
-
-
 Address = Annotated[str, AfterValidator(_checked_address)]
-KafkaName = Annotated[str, AfterValidator(_checked_name)]
 
 
 class KafkaSettings(Section):
@@ -161,6 +155,7 @@ class Settings(Section):
     """Names the consumer group and the daemon's topics. Default: the topic."""
     kafka: KafkaSettings = KafkaSettings()
     records: RecordSettings = RecordSettings()
+    join: JoinSettings = JoinSettings()
     model: ModelSettings = ModelSettings()
     publish: PublishSettings = PublishSettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -175,7 +170,24 @@ class Settings(Section):
             raise ValueError(
                 "kafka.topic, publish.topic, <name>.state and <name>.rejected must all differ"
             )
+        if self.join.topic and self.join.topic in topics:
+            raise ValueError("join.topic must differ from kafka.topic and the daemon's own topics")
         return self
+
+    @model_validator(mode="after")
+    def _labels_have_a_schema(self) -> Self:
+        labels = self.join.of_labels(self.records)
+        if labels.format != "json" and not (labels.schema_file or labels.registry.url):
+            raise ValueError(
+                f"join.label_format {labels.format} needs one of records.registry.url "
+                "and join.label_schema_file"
+            )
+        return self
+
+    @property
+    def features(self) -> RecordSettings:
+        """`records`, with the time and the id left out."""
+        return leaving_out(self.records, self.records.time, self.join.topic and self.join.id)
 
     @property
     def model_name(self) -> str:

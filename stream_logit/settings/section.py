@@ -1,8 +1,11 @@
 """What every section of the settings is built from."""
 
+import re
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     SecretStr,
@@ -15,6 +18,15 @@ def as_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return [] if value is None else value
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name) or not name.strip("."):
+        raise ValueError("must be 1 to 230 letters, digits, dots, underscores or hyphens")
+    return name
+
+
+KafkaName = Annotated[str, AfterValidator(_checked_name)]
 
 
 def read_secret(value: SecretStr | None, file: Path | None) -> str | None:

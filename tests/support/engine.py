@@ -5,6 +5,7 @@ import numpy as np
 from stream_logit.base.clock import Clock
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.memory import MemoryPartitions, MemoryStore
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.observe.monitor import Monitor
@@ -44,7 +45,17 @@ class Watching(Monitor):
 class Rig:
     """One shard. Commits happen at once, unless `run` says otherwise."""
 
-    def __init__(self, settings=None, partitions=1, *, shard=0, beside=None, state=None, run=None):
+    def __init__(
+        self,
+        settings=None,
+        partitions=1,
+        *,
+        shard=0,
+        beside=None,
+        state=None,
+        run=None,
+        label_partitions=1,
+    ):
         self.settings = validate_settings(
             {"kafka.topic": "t", "model.max_features": 4096} | (settings or {})
         )
@@ -57,7 +68,13 @@ class Rig:
             self.topic.positions |= {int(p): at for p, at in state.facts["offsets"].items()}
         parts = (self.settings, self.pipeline, self.store, self.monitor, self.clock)
         self.checkpointer = Checkpointer(*parts, run or (lambda work: work()))
-        self.driver = Driver(*parts[:2], self.topic, self.monitor, self.checkpointer, self.clock)
+        self.labels, joined = MemoryPartitions(label_partitions, self.clock), None
+        if self.settings.join.topic:
+            saved = state.facts["join"]["offsets"] if state else {}
+            self.labels.positions |= {int(p): at for p, at in saved.items()}
+            joined = LabelInput(self.labels, state)
+        parts = (self.topic, self.monitor, self.checkpointer, self.clock)
+        self.driver = Driver(self.settings, self.pipeline, *parts, labels=joined)
 
     def send(self, records, partition=0, times=None):
         self.topic.send(encoded(records), partition, times)

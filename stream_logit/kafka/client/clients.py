@@ -10,7 +10,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
-from stream_logit.kafka.client import fetch_seams, seams
+from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.options import checked_options
 from stream_logit.settings.schema import KafkaSettings
 
@@ -70,7 +70,7 @@ class Clients:
         with seams.Connecting() as attempt:
             try:
                 servers = self.servers.split(",")
-                network = partial(fetch_seams.creating_no_topics, attempt.network)
+                network = partial(seams.creating_no_topics, attempt.network)
                 return kind(bootstrap_servers=servers, kafka_client=network, **options)
             except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingsError(f"Bad setting in kafka.client: {error}") from None

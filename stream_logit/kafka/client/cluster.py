@@ -41,11 +41,11 @@ class Cluster:
                 raise failure(f"topic {name}")
         return Topic(str(found["topic_id"]), len(found["partitions"]))
 
-    def existing_topic(self, name: str) -> Topic:
+    def existing_topic(self, name: str, setting: str = "kafka.topic") -> Topic:
         topic = self.topic(name)
         if topic is None:
             raise StreamLogitError(
-                f"The topic {name} does not exist on {self.clients.servers}. Check kafka.topic, "
+                f"The topic {name} does not exist on {self.clients.servers}. Check {setting}, "
                 "or create it (stream-logit feed does)."
             )
         return topic

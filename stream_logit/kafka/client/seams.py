@@ -17,7 +17,6 @@ from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.structs import TopicPartition
 
-from stream_logit.base.errors import StreamLogitError
 from stream_logit.kafka.client.packing import Packed
 from stream_logit.kafka.client.unpacking import unpack
 
@@ -51,20 +50,6 @@ class WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
         if self.compression_type == self.CODEC_NONE:
             return iter([(data, self.records_count)])
         return unpack(self.compression_type, data, self.records_count, self.base_offset)
-
-    def records(self) -> memoryview:
-        """All the pieces as one."""
-        whole = bytearray()
-        for piece, count in self.pieces():
-            if count == self.records_count:
-                return piece
-            whole += piece
-            if len(whole) > 64 << 20:
-                raise StreamLogitError(
-                    f"The record batch at offset {self.base_offset} holds over 64 MiB. Lower the "
-                    "producer's batch.size, and delete the records up to the batch's end."
-                )
-        return memoryview(whole)
 
 
 class _AsRecord:
@@ -242,3 +227,26 @@ def force_close(producer: Any) -> None:
 def position(consumer: Any, topic: str, partition: int) -> int:
     """The public method first calls on the network thread, which costs more than a small poll."""
     return int(consumer._subscription.assignment[topic, partition].position.offset)
+
+
+def creating_no_topics(make: Any, **options: Any) -> Any:
+    """The library takes `allow_auto_create_topics`, but its metadata requests always allow it."""
+    network = make(**options)
+    network._manager.cluster.config["allow_auto_create_topics"] = False
+    return network
+
+
+def set_fetch_wait(consumer: Any, milliseconds: int) -> None:
+    consumer._fetcher.config["fetch_max_wait_ms"] = milliseconds
+
+
+def note_ends(consumer: Any, ends: dict[int, int]) -> None:
+    """Keeps each partition's last stable offset in `ends`. The library drops it from a reply."""
+    usual = consumer._fetcher._parse_fetched_data
+
+    def parse(fetch: Any) -> Any:
+        if fetch.partition_data.last_stable_offset >= 0:
+            ends[fetch.topic_partition.partition] = fetch.partition_data.last_stable_offset
+        return usual(fetch)
+
+    consumer._fetcher._parse_fetched_data = parse

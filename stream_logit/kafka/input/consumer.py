@@ -9,8 +9,9 @@ from kafka import TopicPartition, errors
 
 from stream_logit.base.errors import UnavailableError
 from stream_logit.engine.source import PIECE_BYTES, PIECE_MESSAGES
-from stream_logit.kafka.client import fetch_seams, seams
+from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
+from stream_logit.kafka.client.cluster import LATEST, Cluster
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.records.messages import NO_TIME, Messages
 
@@ -27,8 +28,11 @@ class OffsetGoneError(UnavailableError):
 class Input:
     """The engine's `Partitions`. What was fetched stays compressed until it is taken."""
 
-    def __init__(self, clients: Clients, topic: str, partitions: int = 1) -> None:
-        self._topic = topic
+    def __init__(
+        self, clients: Clients, topic: str, partitions: int = 1, cluster: Cluster | None = None
+    ) -> None:
+        """The `cluster` is for the questions that a join asks."""
+        self._topic, self._cluster = topic, cluster
         self._consumer = clients.consumer(
             fetch_max_bytes=_FETCH_BYTES,
             max_partition_fetch_bytes=max(_FETCH_BYTES // partitions, 256 << 10),
@@ -40,7 +44,7 @@ class Input:
         self._paused: set[int] = set()
         self._not_fetching: set[int] = set()
         seams.hand_over_whole_batches(self._consumer)
-        fetch_seams.note_ends(self._consumer, self._ends)
+        seams.note_ends(self._consumer, self._ends)
         seams.copy_replies_less()
 
     def __enter__(self) -> Self:
@@ -61,6 +65,25 @@ class Input:
     def end(self, partition: int) -> int | None:
         return self._ends.get(partition)
 
+    def ends_now(self) -> dict[int, int] | None:
+        ends = self._offsets_at(LATEST)
+        for partition, end in (ends or {}).items():
+            self._ends[partition] = max(end, self._ends.get(partition, 0))
+        return ends
+
+    def count_since(self, time: int) -> int | None:
+        firsts, ends = self._offsets_at(time), self._offsets_at(LATEST)
+        if firsts is None or ends is None:
+            return None
+        return sum(ends[p] - first for p, first in firsts.items() if first >= 0)
+
+    def _offsets_at(self, time: int) -> dict[int, int] | None:
+        assert self._cluster
+        try:
+            return self._cluster.offsets(self._topic, self.positions, time)
+        except UnavailableError:  # the watcher of the input reports it
+            return None
+
     def fetch(self, seconds: float) -> None:
         """Only for the partitions whose last fetch has been taken in full."""
         full = self._paused | self._fetched.keys()
@@ -69,7 +92,7 @@ class Input:
         self._not_fetching = full
         reading = self.positions.keys() - self._paused
         is_behind = any(self._ends.get(p, math.inf) > self.positions[p] for p in reading)
-        fetch_seams.set_fetch_wait(self._consumer, _BUSY_WAIT_MS if is_behind else _IDLE_WAIT_MS)
+        seams.set_fetch_wait(self._consumer, _BUSY_WAIT_MS if is_behind else _IDLE_WAIT_MS)
         seconds = min(seconds, 5 * _BUSY_WAIT_MS / 1000) if is_behind else seconds
         with kafka_errors():
             try:

@@ -46,22 +46,26 @@ def partitions_of(shard: int, settings: Settings, topic: Topic) -> range:
 
 
 class Resumption(NamedTuple):
+    """`is_whole` unless it begins anew, or Kafka has lost messages since the checkpoint."""
+
     offsets: dict[int, int]
     lost: int = 0
+    is_whole: bool = False
 
 
 def resume(
     cluster: Cluster,
     settings: Settings,
+    name: str,
     topic: Topic,
-    shard: int,
+    partitions: range,
     facts: dict[str, Any] | None,
     last_end_offsets: dict[str, dict[int, int]],
 ) -> Resumption:
-    name, partitions = settings.input_topic, partitions_of(shard, settings, topic)
+    """`facts` hold the topic's saved id and offsets. Labels always begin at the earliest."""
     if facts is None or facts["topic_id"] is None:
-        start = EARLIEST if settings.kafka.start == "earliest" else LATEST
-        return Resumption(cluster.offsets(name, partitions, start))
+        is_latest = settings.kafka.start == "latest" and name == settings.input_topic
+        return Resumption(cluster.offsets(name, partitions, LATEST if is_latest else EARLIEST))
 
     saved = {int(partition): offset for partition, offset in facts["offsets"].items()}
     first = cluster.offsets(name, partitions, EARLIEST)
@@ -83,7 +87,7 @@ def resume(
                 settings, f"{place} is past its end, {ends[partition]}: Kafka lost records."
             )
             offsets[partition] = ends[partition]
-    return Resumption(offsets, lost)
+    return Resumption(offsets, lost, saved.items() <= offsets.items())
 
 
 def _allow_loss(settings: Settings, what: str) -> None:

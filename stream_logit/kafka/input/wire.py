@@ -8,7 +8,7 @@ import numpy as np
 from stream_logit.base.errors import UnavailableError
 from stream_logit.compiled.jit import Ints, inline, kernel
 from stream_logit.compiled.words import byte_at, padded
-from stream_logit.records.messages import NO_TIME, Messages
+from stream_logit.records.messages import NO_ID, NO_TIME, Messages
 
 _LEAST_RECORD_BYTES = 7
 _OFFSET, _RECORDS, _TIME, _STAMPED_WHOLE, _BYTES = range(5)
@@ -30,8 +30,9 @@ def split_batches(
     counts, sizes = batches[:, _RECORDS], batches[:, _BYTES]
     if ((counts >= 0) & (counts * _LEAST_RECORD_BYTES <= sizes)).all():
         messages = Messages.blank(padded(bodies), counts.sum())
-        messages.partitions[:] = partition
         if _split(batches, messages):
+            messages.partitions[:], messages.ids[:] = partition, NO_ID
+            messages.arrivals[:] = messages.times
             return messages
     raise UnavailableError(f"A record batch at or after offset {headers[0].offset} is corrupt.")
 

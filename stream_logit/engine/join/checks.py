@@ -1,0 +1,29 @@
+"""What an event or a label needs before it can be joined: an id and a time."""
+
+from stream_logit.base.errors import RecordError, quoted
+from stream_logit.records.messages import NO_ID
+from stream_logit.records.reading import Reading
+
+
+class Checks:
+    """`settings` are the names of those that give the id and the time."""
+
+    def __init__(self, id: str | None, time: str | None, settings: tuple[str, str]) -> None:
+        no_id = f"the id {quoted(id)} is missing" if id else "the message has no key"
+        self._no_id = RecordError("missing_id", f"{no_id}; {settings[0]} names the id's field")
+        self._bad_time = RecordError(
+            "bad_time",
+            f"{f'the time {quoted(time)}' if time else 'its timestamp'} is missing, unreadable, in "
+            f"the future or far from its neighbours'; check {settings[1]}, which takes ISO 8601 or "
+            "a number since 1970, or raise join.grace",
+        )
+
+    def passed(self, reading: Reading, earliest: int = 0) -> Reading:
+        """The others are rejected."""
+        ids = reading.messages.ids
+        failed = ((ids == NO_ID) | (reading.messages.times < max(earliest, 0)))[reading.kept]
+        errors = {
+            at: self._no_id if ids[at] == NO_ID else self._bad_time
+            for at in reading.kept[failed].tolist()
+        }
+        return reading.without(failed, errors) if errors else reading

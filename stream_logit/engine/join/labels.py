@@ -1,0 +1,114 @@
+"""The label topic, read into a table, and the offsets from which to fill that table again."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.base.clock import Clock
+from stream_logit.compiled.jit import Ints
+from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.table import LabelTable
+from stream_logit.engine.ports import Partitions
+from stream_logit.engine.source import Source, waiting_for_schemas
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.records.reading import Rejection
+from stream_logit.records.stamps import Stamper
+from stream_logit.settings.schema import Settings
+
+_MARKS = 64  # about as many are kept, spread over the labels held
+
+
+class _Mark(NamedTuple):
+    """Reading again from `offsets` gives all but the first `added` labels."""
+
+    added: int
+    offsets: dict[int, int]
+
+
+class Taken(NamedTuple):
+    """Of the labels just added. `arrivals` and `rejections` leave out what was read before."""
+
+    times: Ints
+    arrivals: Ints
+    rejections: list[Rejection]
+
+
+class Labels:
+    """`saved` is what `save` gave, if `partitions` go on from its offsets."""
+
+    def __init__(
+        self, settings: Settings, partitions: Partitions, clock: Clock, saved: dict[str, Any]
+    ) -> None:
+        join, records = settings.join, settings.join.of_labels(settings.records)
+        self._settings, self._reader = join, Reader(records)
+        stamper = Stamper(records, join.id_of_labels, by_key=not join.id_of_labels)
+        self.source = Source(partitions, clock, stamper, join)
+        self._checks = Checks(join.id_of_labels, records.time, ("join.label_id", "join.label_time"))
+        self.table = LabelTable(join.window_ms, join.grace_ms)
+        self._unread: Messages | None = None
+        self._added, self._marks = 0, deque([_Mark(0, dict(self.source.offsets))])
+        self._read_before = {int(p): at for p, at in saved.get("read", {}).items()}
+        self.kept_from: int = saved.get("kept_from", 0)
+        self.expired: int = saved.get("expired", 0)
+        self.accounted: int = saved.get("accounted", 0)  # those of them that had an event here
+        # Counted before a restart and still held. Which ones they are is not saved.
+        self._owed: int = saved.get("owed", 0)
+        self._claims_expired = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.table.size >= self._settings.max_labels
+
+    def take(self, seconds: float) -> Taken | None:
+        """The next piece of the topic, if there is one and it has room."""
+        self._unread = self._unread or (None if self.is_full else self.source.poll(seconds))
+        if self.is_full or not self._unread:
+            return None
+        messages = self._unread.cut(0, self._settings.max_labels - self.table.size)
+        with waiting_for_schemas():
+            reading = self._checks.passed(self._reader.read(messages))
+        rest = self._unread.cut(messages.size, self._unread.size)
+        self._unread, is_new = rest if rest.size else None, np.ones(messages.size, np.bool_)
+        for partition, offset in self._read_before.items():
+            is_new &= (messages.partitions != partition) | (messages.offsets >= offset)
+        wanted = (is_new | (messages.times >= self.kept_from))[reading.kept]
+        places = reading.kept[wanted]
+        self.table.add(messages.ids[places], messages.times[places], reading.batch.labels[wanted])
+        self.source.settle(messages)
+        self._mark(len(places))
+        rejections = [
+            each._replace(topic=self._settings.topic)
+            for each, new in zip(reading.rejections, is_new[reading.rejected], strict=True)
+            if new
+        ]
+        return Taken(messages.times[places], messages.arrivals[places[is_new[places]]], rejections)
+
+    def _mark(self, added: int) -> None:
+        self._added, marks = self._added + added, self._marks
+        if len(marks) > 1 and marks[-1].added - marks[-2].added <= self.table.size // _MARKS:
+            marks.pop()
+        marks.append(_Mark(self._added, dict(self.source.offsets)))
+
+    def expire(self, before: int, *, may_be_orphans: bool = True) -> None:
+        self.kept_from = max(self.kept_from, before)
+        claimed = self.table.expire(self.kept_from)
+        claims = int(claimed.sum())
+        paid = min(self._owed, len(claimed) - claims)
+        self._claims_expired, self._owed = self._claims_expired + claims, self._owed - paid
+        self.expired += len(claimed)
+        self.accounted += claims + paid if may_be_orphans else len(claimed)
+        while len(self._marks) > 1 and self._marks[1].added <= self._added - self.table.size:
+            self._marks.popleft()
+
+    def save(self) -> dict[str, Any]:
+        offsets = self.source.offsets
+        return {
+            "offsets": {str(p): at for p, at in self._marks[0].offsets.items()},
+            "read": {str(p): max(at, self._read_before.get(p, 0)) for p, at in offsets.items()},
+            "kept_from": self.kept_from,
+            "expired": self.expired,
+            "accounted": self.accounted,
+            "owed": self._owed + int(self.table.outcomes.sum()) - self._claims_expired,
+        }

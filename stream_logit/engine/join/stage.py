@@ -1,0 +1,207 @@
+"""Lets each event through once its window has closed, and gives it its label."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.base.clock import Clock
+from stream_logit.base.logs import log
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Ints
+from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.label_clock import SURPRISE, WITNESSES, LabelClock
+from stream_logit.engine.join.labels import Labels
+from stream_logit.engine.join.table import NO_LABEL
+from stream_logit.engine.join.tally import LABEL_OUTCOMES, JoinStatus, Tally
+from stream_logit.engine.ports import Partitions
+from stream_logit.engine.roles import Role
+from stream_logit.engine.source import Source
+from stream_logit.records.messages import NO_ID, Messages
+from stream_logit.records.reading import Reading, Rejection
+from stream_logit.settings.schema import Settings
+
+_END_OF_TIME = 1 << 60
+_BEHIND_MS = 5000
+
+
+class LabelInput(NamedTuple):
+    """`saved` is the state that the partitions go on from. `has_gap` if Kafka deleted labels."""
+
+    partitions: Partitions
+    saved: State | None = None
+    has_gap: bool = False
+    counts_every_orphan: bool = False  # also those from before the first event
+
+
+class Join:
+    """Only `settle` counts events or lets labels go, so a checkpoint may fall anywhere."""
+
+    def __init__(
+        self, settings: Settings, events: Source, given: LabelInput, role: Role, clock: Clock
+    ) -> None:
+        self._settings, self._events, self._role, self._clock = settings.join, events, role, clock
+        saved = given.saved.facts["join"] if given.saved else {}
+        self.labels = Labels(settings, given.partitions, clock, saved)
+        self._label_clock = LabelClock(settings.join, self.labels.source, events.partitions, clock)
+        if given.saved:
+            self._label_clock.arrivals = given.saved.arrays["label_arrivals"]
+            self._label_clock.last_label = saved["last_label"]
+        self._checks = Checks(settings.join.id, settings.records.time, ("join.id", "records.time"))
+        self._counts = Counter[str](saved.get("counts", {}))
+        self._counts_every_orphan = given.counts_every_orphan
+        self._has_gap: bool = given.has_gap or saved.get("has_gap", False)
+        self._blind_until: int = saved.get("blind_until", 0)
+        self._waiting: Messages | None = None
+        self._recent: Ints = np.zeros(0, np.int64)
+        self._unsettled, self._reported, self._tally = 0, np.zeros(3, np.int64), Tally()
+        self._is_waiting, self._is_outrun, self.took_labels = True, False, False
+        self.rejections: list[Rejection] = []
+
+    def ripe(self, seconds: float) -> Messages | None:
+        """The next events whose windows have closed. Labels are read as far as they need."""
+        idle = 0 if self.took_labels else seconds
+        waiting = self._waiting = self._waiting or self._events.poll(idle)
+        self.took_labels, count = False, self._count_ripe()
+        if not waiting or count < waiting.size:
+            is_blocked = waiting and not count
+            self._take_labels(min(idle, self._label_clock.ask_every) if is_blocked else 0)
+            count = self._count_ripe()
+        if not waiting:
+            return None
+        if count < waiting.size and not (self.labels.is_full or self.labels.source.behind):
+            self._is_waiting = True
+        elif waiting.times.max() + self._settings.wait_ms + _BEHIND_MS < self._clock.now() * 1000:
+            self._is_waiting = False
+        self._waiting = waiting.cut(count, waiting.size) if count < waiting.size else None
+        self._unsettled += count
+        return waiting.cut(0, count) if count else None
+
+    def _count_ripe(self) -> int:
+        if not self._waiting:
+            return 0
+        times, wait, clock = self._waiting.times, self._settings.wait_ms, self._label_clock
+        if len(unripe := times[(times + wait >= clock.time) & (times >= 0)]):
+            clock.advance_towards(int(unripe[0]) + wait)
+        is_held = (times + wait >= clock.time) & (times >= 0)
+        self._is_outrun = False
+        if self._settings.on_silence == "hold":
+            is_after = times > self._labels_end
+            too_many = is_after & (np.cumsum(is_after) > self._allowed_after_labels())
+            self._is_outrun = bool(too_many[0] and not is_held[0])
+            is_held |= too_many
+        return int(is_held.argmax()) if is_held.any() else len(times)
+
+    @property
+    def _labels_end(self) -> int:
+        return self._label_clock.last_label + self._settings.grace_ms
+
+    def _allowed_after_labels(self) -> float:
+        """How many more events may plausibly come after the last label, at the match rate."""
+        counts = self._counts
+        earlier = counts["events"] - counts["after_labels"]
+        return SURPRISE * (earlier + 1) / (counts["matched"] + 1) - counts["after_labels"]
+
+    def _take_labels(self, seconds: float) -> None:
+        if self._waiting and not self._unsettled:
+            first = self._waiting.times[self._waiting.times >= 0][:WITNESSES]
+            if len(first) >= (1 if self.labels.is_full else WITNESSES):
+                self._expire(int(first.min()))
+        if self.labels.is_full:
+            self._clock.sleep(seconds)
+        if not (taken := self.labels.take(seconds)):
+            return
+        self.took_labels = True
+        self._label_clock.note(taken)
+        if len(taken.arrivals):
+            self._counts["after_labels"] = 0
+        if self._has_gap and len(taken.times):
+            self._has_gap, self._blind_until = False, int(taken.times[0])
+            log.info("Kafka has deleted older labels, so events before the first are skipped.")
+        if self._role.publishes:
+            self.rejections += taken.rejections
+            self._tally.labels["rejected"] += len(taken.rejections)
+
+    def label(self, reading: Reading) -> Reading:
+        """Changes nothing."""
+        reading = self._checks.passed(reading, self.labels.kept_from + self._settings.grace_ms)
+        times = reading.messages.times[reading.kept]
+        found = self.labels.table.classes(reading.messages.ids[reading.kept], times)
+        labels = (found == 1).view(np.uint8)
+        reading = replace(reading, batch=reading.batch._replace(labels=labels))
+        skipped = times < self._blind_until
+        if self._settings.unmatched == "skip":
+            skipped |= found == NO_LABEL
+        return reading.without(skipped, {}) if skipped.any() else reading
+
+    def settle(self, reading: Reading) -> None:
+        """These events are learned, so their labels are counted, and older ones can go."""
+        ids, times = reading.messages.ids, reading.messages.times
+        delays = self.labels.table.close(np.where(times >= 0, ids, NO_ID), times)
+        is_event = (ids != NO_ID) & (times >= self._blind_until)
+        is_event[reading.rejected] = False
+        self._unsettled, times = self._unsettled - len(times), times[is_event]
+        matched = delays[is_event & ~np.isnan(delays)]
+        after_labels = int((times > self._labels_end).sum())
+        self._counts.update(events=len(times), matched=len(matched), after_labels=after_labels)
+        self._tally.add_events(matched, len(times) - len(matched))
+        self._recent = np.append(self._recent, times[-WITNESSES:])[-WITNESSES:]
+        if len(self._recent) == WITNESSES:
+            self._expire(int(self._recent.min()))
+
+    def _expire(self, event_time: int) -> None:
+        """Events may come a little out of order, so labels are kept for that much longer."""
+        before = event_time - self._settings.disorder_ms - self._settings.grace_ms
+        has_begun = self._counts["events"] > 0 or self._counts_every_orphan
+        self.labels.expire(before, may_be_orphans=has_begun or not self._role.publishes)
+
+    def finish(self) -> int:
+        """For files: counts the labels that are left, and returns how many events still wait."""
+        waiting = 0
+        while messages := self._waiting or self._events.poll(0):
+            self.labels.table.close(messages.ids, messages.times)
+            self._waiting, waiting = None, waiting + messages.size
+        self.labels.expire(_END_OF_TIME)
+        return waiting
+
+    def take_tally(self) -> Tally:
+        """What has been counted since the last call."""
+        tally, self._tally, outcomes = self._tally, Tally(), self.labels.table.outcomes.copy()
+        new, self._reported = (outcomes - self._reported).tolist(), outcomes
+        tally.labels.update(dict(zip(LABEL_OUTCOMES, new, strict=False)))
+        if self._role.publishes:
+            tally.labels["orphan"] = max(0, self._orphans() - self._counts["orphans"])
+            self._counts["orphans"] += tally.labels["orphan"]
+        return tally
+
+    def _orphans(self) -> int:
+        """Every shard holds every label, so an orphan is one that all have let go of unclaimed."""
+        peers = [peer.facts.get("join") for peer in self._role.peers().values()]
+        known = [self.labels.save(), *filter(None, peers)]
+        if len(known) < self._role.shards:
+            return 0
+        return int(min(k["expired"] for k in known) - sum(k["accounted"] for k in known))
+
+    def status(self) -> JoinStatus:
+        waiting, clock = self._waiting, self._label_clock
+        first = int(waiting.times[0]) + self._settings.wait_ms if waiting else math.nan
+        is_overdue = clock.time <= first < self._clock.now() * 1000
+        return JoinStatus(
+            self.labels.table.size,
+            first / 1000,
+            self._is_waiting,
+            bool(waiting) and (self._is_outrun or (is_overdue and clock.is_silent)),
+            self.labels.is_full and first >= clock.time,
+        )
+
+    def save(self) -> State:
+        facts: dict[str, Any] = self.labels.save() | {
+            "topic": self._settings.topic,
+            "counts": dict(self._counts),
+            "last_label": self._label_clock.last_label,
+            "has_gap": self._has_gap,
+            "blind_until": self._blind_until,
+        }
+        return State({"join": facts}, {"label_arrivals": self._label_clock.arrivals})

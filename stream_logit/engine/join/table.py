@@ -1,0 +1,209 @@
+"""The labels held, in order of arrival and by id, and what became of each."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, Flags, Floats, Ints, Slots, inline, kernel
+from stream_logit.compiled.simd import prefetch
+from stream_logit.records.messages import NO_ID
+
+MATCHED, LATE, DUPLICATE = range(3)
+NO_LABEL = -1
+_CLAIMED, _POSITIVE, _TIME_SHIFT = 1, 2, 2
+_LEAST_ROOM = 1024
+_CLOSED_ROWS, _CLOSED_WIDTH = 1 << 19, 8
+_AHEAD = 16
+_wide: Callable[[Any], Any] = np.int64
+
+
+class _Arrays(NamedTuple):
+    """24 bytes a place, and between one and two places a label.
+
+    `facts` holds a label's time, its class, and whether it has been counted. `newest` and `older`
+    chain the labels whose ids share a bucket, by place + 1.
+
+    `closed` remembers the last few million events, each as 30 bits of its id and whether it had
+    a label. That tells a late label from one that never had an event.
+    """
+
+    ids: Ints
+    facts: Ints
+    newest: Slots
+    older: Slots
+    closed: Slots
+    span: Ints  # the first place in use, and the one after the last
+
+
+class LabelTable:
+    def __init__(self, window: int, grace: int) -> None:
+        self._reach = (grace, window)
+        nothing, closed = np.zeros(0, np.uint32), np.zeros((_CLOSED_ROWS, _CLOSED_WIDTH), np.uint32)
+        span = np.zeros(2, np.int64)
+        self._arrays = _Arrays(span[:0], span[:0], nothing, nothing, closed, span)
+        self.outcomes = np.zeros(3, np.int64)
+        self._make_room(0)
+
+    @property
+    def size(self) -> int:
+        return int(self._arrays.span[1] - self._arrays.span[0])
+
+    def add(self, ids: Ints, times: Ints, classes: Bytes) -> None:
+        if self._arrays.span[1] + len(ids) > len(self._arrays.ids):
+            self._make_room(len(ids))
+        _add(self._arrays, ids, times << _TIME_SHIFT | classes * _POSITIVE, self.outcomes)
+
+    def classes(self, ids: Ints, times: Ints) -> Ints:
+        """Each event's, or NO_LABEL. Changes nothing."""
+        found = np.empty(len(ids), np.int64)
+        _classes(self._arrays, ids, times, *self._reach, found)
+        return found
+
+    def close(self, ids: Ints, times: Ints) -> Floats:
+        """Counts the events' labels. Returns each one's delay in seconds, or NaN."""
+        delays = np.empty(len(ids))
+        _close(self._arrays, ids, times, *self._reach, self.outcomes, delays)
+        return delays
+
+    def expire(self, before: int) -> Flags:
+        """Drops the labels up to the first that is not older. Says of each if it was counted."""
+        span, first = self._arrays.span, int(self._arrays.span[0])
+        span[0] = _first_not_before(self._arrays, before)
+        claimed: Flags = self._arrays.facts[first : span[0]] & _CLAIMED != 0
+        if len(self._arrays.ids) > max(2 * self.size, _LEAST_ROOM):
+            self._make_room(0)
+        return claimed
+
+    def _make_room(self, coming: int) -> None:
+        """One array at a time, so that the old and the new are never both held in full."""
+        size, held = self.size, slice(*self._arrays.span)
+        room, nothing = max((size + coming) * 3 // 2, _LEAST_ROOM), np.zeros(0, np.uint32)
+        self._arrays = self._arrays._replace(newest=nothing, older=nothing)
+        self._arrays = self._arrays._replace(ids=_moved(self._arrays.ids[held], room))
+        self._arrays = self._arrays._replace(facts=_moved(self._arrays.facts[held], room))
+        newest, older = np.zeros((2, room), np.uint32)
+        self._arrays = self._arrays._replace(newest=newest, older=older)
+        self._arrays.span[:] = 0, size
+        _link_all(self._arrays)
+
+
+def _moved(held: Ints, room: int) -> Ints:
+    moved = np.empty(room, np.int64)
+    moved[: len(held)] = held
+    return moved
+
+
+@inline
+def _bucket(table: _Arrays, id: int) -> int:
+    return ((id & 0x7FFFFFFF) * len(table.newest)) >> 31
+
+
+@inline
+def _link(table: _Arrays, place: int) -> None:
+    bucket = _bucket(table, table.ids[place])
+    table.older[place], table.newest[bucket] = table.newest[bucket], place + 1
+
+
+@inline
+def _with_id(table: _Arrays, link: int, id: int) -> int:
+    """The first place along a chain that holds the id, or -1."""
+    while link > table.span[0] and table.ids[link - 1] != id:
+        link = _wide(table.older[link - 1])
+    return link - 1 if link > table.span[0] else -1
+
+
+@inline
+def _newest(table: _Arrays, id: int) -> int:
+    return _with_id(table, _wide(table.newest[_bucket(table, id)]), id)
+
+
+@inline
+def _next(table: _Arrays, place: int) -> int:
+    return _with_id(table, _wide(table.older[place]), table.ids[place])
+
+
+@inline
+def _first_from(table: _Arrays, id: int, time: int) -> int:
+    """The place of the id's earliest label that is not before the time, or -1."""
+    best, place = -1, _newest(table, id)
+    while place >= 0:
+        own = table.facts[place] >> _TIME_SHIFT
+        if own >= time and (best < 0 or own <= table.facts[best] >> _TIME_SHIFT):
+            best = place
+        place = _next(table, place)
+    return best
+
+
+@inline
+def _closed_row(id: int) -> int:
+    return id & (_CLOSED_ROWS - 1)
+
+
+@inline
+def _closed_mark(id: int) -> int:
+    return (id >> 32) & 0xFFFFFFFC | 2
+
+
+@kernel
+def _link_all(table: _Arrays) -> None:
+    for place in range(table.span[1]):
+        _link(table, place)
+
+
+@kernel
+def _add(table: _Arrays, ids: Ints, facts: Ints, outcomes: Ints) -> None:
+    for n in range(len(ids)):
+        place, row = table.span[1], _closed_row(ids[n])
+        table.ids[place], table.facts[place] = ids[n], facts[n]
+        table.span[1] += 1
+        _link(table, place)
+        for column in range(_CLOSED_WIDTH):
+            mark = _wide(table.closed[row, column])
+            if mark >> 1 == _closed_mark(ids[n]) >> 1:
+                outcomes[DUPLICATE if mark & 1 else LATE] += 1
+                table.closed[row, column] = mark | 1
+                table.facts[place] |= _CLAIMED
+                break
+
+
+@kernel
+def _classes(table: _Arrays, ids: Ints, times: Ints, grace: int, window: int, found: Ints) -> None:
+    for n in range(len(ids)):
+        prefetch(table.newest, _bucket(table, ids[min(n + _AHEAD, len(ids) - 1)]))
+        place = _first_from(table, ids[n], times[n] - grace)
+        in_time = place >= 0 and table.facts[place] >> _TIME_SHIFT <= times[n] + window
+        found[n] = (table.facts[place] & _POSITIVE) // _POSITIVE if in_time else NO_LABEL
+
+
+@kernel
+def _close(
+    table: _Arrays, ids: Ints, times: Ints, grace: int, window: int, outcomes: Ints, delays: Floats
+) -> None:
+    for n in range(len(ids)):
+        prefetch(table.closed, _closed_row(ids[min(n + _AHEAD, len(ids) - 1)]) * _CLOSED_WIDTH)
+        delays[n] = np.nan
+        if ids[n] == NO_ID:
+            continue
+        first = _first_from(table, ids[n], times[n] - grace)
+        place = _newest(table, ids[n]) if first >= 0 else -1
+        while place >= 0:
+            delay = (table.facts[place] >> _TIME_SHIFT) - times[n]
+            if place == first and delay <= window:
+                delays[n] = delay / 1000
+            if delay >= -grace and not table.facts[place] & _CLAIMED:
+                outcomes[DUPLICATE if place != first else MATCHED if delay <= window else LATE] += 1
+                table.facts[place] |= _CLAIMED
+            place = _next(table, place)
+        row = _closed_row(ids[n])
+        for column in range(_CLOSED_WIDTH - 1, 0, -1):
+            table.closed[row, column] = table.closed[row, column - 1]
+        table.closed[row, 0] = _closed_mark(ids[n]) | (first >= 0)
+
+
+@kernel
+def _first_not_before(table: _Arrays, time: int) -> int:
+    place: int = table.span[0]
+    while place < table.span[1] and table.facts[place] >> _TIME_SHIFT < time:
+        place += 1
+    return place

@@ -1,0 +1,103 @@
+"""Times as people write them, in milliseconds since 1970."""
+
+from stream_logit.compiled.jit import Bytes, inline
+from stream_logit.compiled.words import peek
+from stream_logit.records.messages import NO_TIME
+
+_DAY = 86_400_000
+_LATEST = 10**14  # in the year 5138
+
+
+@inline
+def read_time(data: Bytes, at: int, end: int) -> int:
+    """ISO 8601, in UTC unless it says; or a number since 1970. Otherwise NO_TIME."""
+    is_date = peek(data, at + 4, end) == ord("-")
+    time = _iso_time(data, at, end) if is_date else _epoch_time(data, at, end)
+    return time if 0 <= time < _LATEST else NO_TIME
+
+
+@inline
+def _digits(data: Bytes, at: int, end: int, most: int) -> tuple[int, int]:
+    """Their value, and where they end."""
+    value, stop = 0, min(end, at + most)
+    while ord("0") <= peek(data, at, stop) <= ord("9"):
+        value, at = 10 * value + peek(data, at, stop) - ord("0"), at + 1
+    return value, at
+
+
+@inline
+def _thousandths(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Of the fraction that stands here, if one does."""
+    if peek(data, at, end) != ord(".") and peek(data, at, end) != ord(","):
+        return 0, at
+    value, stop = _digits(data, at + 1, end, 3)
+    for _ in range(at + 4 - stop):
+        value *= 10
+    return value, _digits(data, stop, end, 15)[1]
+
+
+@inline
+def _epoch_time(data: Bytes, start: int, end: int) -> int:
+    """Its size tells seconds, milliseconds, microseconds and nanoseconds apart, from 1974 on."""
+    whole, at = _digits(data, start, end, 18)
+    count = at - start
+    if count == 18:
+        at = _digits(data, at, end, 1)[1]
+        count = at - start
+    fraction, at = _thousandths(data, at, end)
+    if count == 0 or at != end:
+        return NO_TIME
+    if count <= 11:
+        return 1000 * whole + fraction
+    return whole // (1 if count <= 14 else 1000 if count <= 17 else 10**6 if count == 18 else 10**5)
+
+
+@inline
+def _pair(data: Bytes, at: int, end: int, mark: int, limit: int) -> int:
+    """Two digits of at most `limit` after the mark, or -1."""
+    value, stop = _digits(data, at + 1, end, 2)
+    return value if peek(data, at, end) == mark and stop == at + 3 and value <= limit else -1
+
+
+@inline
+def _iso_time(data: Bytes, start: int, end: int) -> int:
+    year, at = _digits(data, start, end, 4)
+    month, day = _pair(data, at, end, ord("-"), 12), _pair(data, at + 3, end, ord("-"), 31)
+    days = _days(year, month, day)
+    if at != start + 4 or month < 1 or day < 1 or days >= _days(year, month + 1, 1):
+        return NO_TIME
+    at, mark = at + 6, peek(data, at + 6, end)
+    if at == end:
+        return days * _DAY
+    hour, minute = _pair(data, at, end, mark, 23), _pair(data, at + 3, end, ord(":"), 59)
+    if not (mark | 32 == ord("t") or mark == ord(" ")) or hour < 0 or minute < 0:
+        return NO_TIME
+    second, fraction, at = _pair(data, at + 6, end, ord(":"), 60), 0, at + 6
+    if second >= 0:
+        fraction, at = _thousandths(data, at + 3, end)
+    zone = _zone_minutes(data, at + (peek(data, at, end) == ord(" ")), end)
+    minutes = 60 * hour + minute - zone
+    return days * _DAY + 1000 * (60 * minutes + max(second, 0)) + fraction
+
+
+@inline
+def _zone_minutes(data: Bytes, at: int, end: int) -> int:
+    """What is no zone gives a number that puts any time before 1970."""
+    sign = peek(data, at, end)
+    is_utc = sign == ord("U") and peek(data, at + 1, end) == ord("T") and at + 3 == end
+    if at == end or (sign | 32 == ord("z") and at + 1 == end) or is_utc:
+        return 0
+    hours, first = _pair(data, at, end, sign, 23), at + 3 + (peek(data, at + 3, end) == ord(":"))
+    minutes, stop = _digits(data, first, end, 2)
+    is_whole = stop == end and (stop == first + 2 or stop == at + 3) and minutes < 60
+    if hours < 0 or not is_whole or not (sign == ord("+") or sign == ord("-")):
+        return _LATEST
+    return (60 * hours + minutes) * (1 if sign == ord("+") else -1)
+
+
+@inline
+def _days(year: int, month: int, day: int) -> int:
+    """Counted in years that begin in March, so that a leap day comes last."""
+    year, month = year - (month < 3), (month + 9) % 12
+    whole_years = 365 * year + year // 4 - year // 100 + year // 400
+    return whole_years + (153 * month + 2) // 5 + day - 719_469

@@ -1,0 +1,119 @@
+"""The `join` settings, and what they mean for reading each of the two topics."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.section import KafkaName, Section
+
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_ROLES = ("ignore", "categorical", "numeric", "text", "vectors")
+_NO_FIELD = "\0"
+
+
+def milliseconds(span: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhd])|0", span)):
+        raise ValueError("must be a number with s, m, h or d, such as 30m")
+    return round(float(found[1]) * UNIT_SECONDS[found[2]] * 1000) if found[1] else 0
+
+
+def _checked_span(span: str) -> str:
+    milliseconds(span)
+    return span
+
+
+def _checked_window(span: str) -> str:
+    if not milliseconds(span):
+        raise ValueError("must be longer than 0")
+    return span
+
+
+class JoinSettings(Section):
+    topic: KafkaName | None = None
+    """Where labels arrive. Without it, records carry their label."""
+    id: str | None = Field(default=None, min_length=1)
+    """The field that names an event, in both topics. Default: the message key."""
+    window: Annotated[str, AfterValidator(_checked_window)] = "30m"
+    """A label counts if it is at most this long after its event: `s`, `m`, `h` or `d`."""
+    grace: Annotated[str, AfterValidator(_checked_span)] = "1m"
+    """For skewed clocks and slow producers, either way."""
+    unmatched: Literal["negative", "skip"] = "negative"
+    """An event without a label is `negative`, or to `skip`."""
+    on_silence: Literal["hold", "continue"] = "hold"
+    """When labels stay away implausibly long: `hold` the learning, or `continue`."""
+    max_labels: int = Field(default=20_000_000, ge=1, le=1 << 31)
+    """Labels held at once; at the limit, learning pauses."""
+    label_id: str | None = None
+    """Where it differs from `join.id`; `""` is the key."""
+    label_time: str | None = None
+    """Where it differs from `records.time`; `""` is Kafka's timestamp."""
+    label_root: str | None = None
+    """Where it differs from `records.root`; `""` is no envelope."""
+    label_format: Literal["json", "avro", "protobuf"] | None = None
+    """Where it differs from `records.format`."""
+    label_schema_file: Path | None = None
+    """Where it differs from `records.schema_file`."""
+    label_message: str | None = None
+    """Where it differs from `records.message`."""
+
+    @property
+    def window_ms(self) -> int:
+        return milliseconds(self.window)
+
+    @property
+    def grace_ms(self) -> int:
+        return milliseconds(self.grace)
+
+    @property
+    def wait_ms(self) -> int:
+        """From an event until it is learned."""
+        return self.window_ms + self.grace_ms
+
+    @property
+    def disorder_ms(self) -> int:
+        """How far a time may lie from its neighbours' in a partition."""
+        return self.window_ms // 2 + self.grace_ms
+
+    @property
+    def id_of_labels(self) -> str | None:
+        return _or_else(self.label_id, self.id)
+
+    def of_labels(self, events: RecordSettings) -> RecordSettings:
+        """A label message gives its class and nothing else. Without one it is positive."""
+        kind = self.label_format or events.format
+        like_events = kind == events.format and not self.label_schema_file
+        changes: dict[str, Any] = {
+            "root": _or_else(self.label_root, events.root),
+            "time": _or_else(self.label_time, events.time),
+            "format": kind,
+            "schema_file": events.schema_file if like_events else self.label_schema_file,
+            "message": self.label_message or (events.message if like_events else None),
+            "absent_label": "positive",
+        }
+        changes["bare"] = events.bare and bool(changes["schema_file"])
+        return only(events, ()).model_copy(update=changes)
+
+
+def _or_else(given: str | None, usual: str | None) -> str | None:
+    return usual if given is None else given or None
+
+
+def only(records: RecordSettings, categories: tuple[str, ...]) -> RecordSettings:
+    """Reads no other features."""
+    changes = dict.fromkeys(_ROLES, ()) | {"ignore": ("*",), "categorical": categories}
+    return records.model_copy(update=changes | {"weight": None})
+
+
+def leaving_out(records: RecordSettings, *paths: str | None) -> RecordSettings:
+    left_out = tuple(dict.fromkeys(filter(None, paths)))
+    lists = {role: tuple(p for p in getattr(records, role) if p not in left_out) for role in _ROLES}
+    return records.model_copy(update=lists | {"ignore": lists["ignore"] + left_out})
+
+
+def unlabeled(records: RecordSettings) -> RecordSettings:
+    """Every record is negative. A field named as the label is no feature either."""
+    changes = {"label": _NO_FIELD, "positive": None, "negative": None, "absent_label": "negative"}
+    return leaving_out(records, records.label).model_copy(update=changes)
