@@ -39,7 +39,6 @@ def test_on_real_streams_too(data, tmp_path, name, window):
     result = evaluate(events, settings, labels=labels, predictions=out)
     span = pd.Timedelta(window.replace("d", "D")) // pd.Timedelta("1ms")
     closed, counts = joined(*joins.real_stream(data, name), span)
-    print(name, result.join, result.live, result.published, result.baselines["log_loss"])
     assert result.join == counts and pd.read_csv(out).label.tolist() == closed.label.tolist()
 
 

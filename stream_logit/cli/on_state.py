@@ -13,9 +13,9 @@ import typer
 from stream_logit.base.errors import SettingsError, StreamLogitError, quoted
 from stream_logit.base.logs import log
 from stream_logit.cli import options as o
+from stream_logit.settings.join import UNIT_SECONDS
 
 BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="Such as churn.npz.")]
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _OTHER_FORMATS = {
     f".{suffix}": name
     for name, suffixes in {
@@ -155,7 +155,7 @@ def replay(
 def _milliseconds(text: str) -> int:
     try:
         if age := re.fullmatch(r"(\d{1,9})([smhd])", text):
-            seconds = time.time() - int(age[1]) * _UNIT_SECONDS[age[2]]
+            seconds = time.time() - int(age[1]) * UNIT_SECONDS[age[2]]
         else:
             moment = datetime.fromisoformat(text)
             seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -10,12 +10,15 @@ from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
 from stream_logit.settings.join import JoinSettings
 from stream_logit.settings.schema import ModelSettings, PublishSettings, Settings
 
 
 def warm_up(settings: Settings) -> None:
+    Reader(settings.records).read(Messages.of([None]))  # the format's own kernels
     if settings.join.topic:
+        Reader(settings.join.of_labels(settings.records)).read(Messages.of([None]))
         _warm_up_join()
     small = settings.model.model_copy(update={"max_features": 8, "window": 2})
     settings = Settings(model=small, publish=PublishSettings(every_records=4))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.base.state import State
+from stream_logit.compiled.jit import Table
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.records.names import Names
 
@@ -49,7 +50,7 @@ class Timeline:
 
     def save(self) -> State:
         """Arrays are named by time, so a checkpoint sends each only once."""
-        arrays, facts = {}, []
+        arrays, facts = dict[str, Table](), []
         for snapshot, _, since in self.kept:
             names = snapshot.names.compact()
             parts = {name: getattr(snapshot, name) for name in _ARRAYS}

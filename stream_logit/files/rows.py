@@ -79,10 +79,6 @@ def read_chunks(file: Path, expected: Expectation, *, quiet: bool = False) -> It
     _check_not_empty(count, file)
 
 
-def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    return (list(map(Row, lines, values)) for lines, values, _ in _gathered(rows, 0))
-
-
 def _check_not_empty(count: int, file: Path) -> None:
     if not count:
         raise StreamLogitError(f"{name_of(file)} holds no rows.")

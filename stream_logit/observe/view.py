@@ -10,7 +10,7 @@ import numpy as np
 from stream_logit.compiled.jit import Floats
 from stream_logit.engine.driver import PHASES, Driver
 from stream_logit.engine.join.tally import JoinStatus, Tally
-from stream_logit.engine.served import Served as Served
+from stream_logit.engine.served import Served
 from stream_logit.learning.lanes import LANE_NAMES
 from stream_logit.learning.weights import Lanes
 from stream_logit.quality.advice import Advice

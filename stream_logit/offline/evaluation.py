@@ -174,9 +174,11 @@ class _Replay(Observer):
             *(about_join(joined, joined) if joined else ()),
         ]
         losses = (measures[model]["log_loss"] for model in MODELS)
-        flattery = None if joined else about_flattery(next(losses), next(losses), baselines)
+        unpublished = self._unpublished / pipeline.learned
+        flattery = about_flattery(next(losses), next(losses), baselines, unpublished)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.
-        if flattery and (flattery.kind == "label_bursts" or pipeline.publisher.version >= 10):
+        is_long = pipeline.publisher.version >= 10
+        if flattery and not joined and (flattery.kind == "label_bursts" or is_long):
             advice.append(flattery)
         warnings = [each.message for each in advice if each]
         for warning in warnings:

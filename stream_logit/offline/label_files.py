@@ -87,9 +87,9 @@ def _ends(file: Path, chunks: Iterator[Chunk], records: RecordSettings) -> tuple
         times = np.append(latest, known.times)
         for at in np.flatnonzero(np.diff(times) < 0)[:1]:
             raise StreamLogitError(
-                f"{file}, line {known.offsets[at]}: the time {_shown(times[at + 1])} is before that "
-                f"of the row above, {_shown(times[at])}. Sort the file by {quoted(records.time)}, "
-                "or correct the time that is wrong."
+                f"{file}, line {known.offsets[at]}: the time {_shown(times[at + 1])} is before "
+                f"that of the row above, {_shown(times[at])}. Sort the file by "
+                f"{quoted(records.time)}, or correct the time that is wrong."
             )
         last_line, latest = chunk.lines[-1], int(times[-1])
         latest_plausible = int(times[times < plausible].max(initial=latest_plausible))

@@ -147,7 +147,8 @@ def _explain(error: ErrorDetails) -> str:
         if isinstance(error["input"], dict) and error["input"]:
             key += f".{next(iter(error['input']))}"
         same_ending = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
-        nearest = difflib.get_close_matches(key, same_ending or keys, n=1, cutoff=0)[0]
+        likely = same_ending if "." in key else same_ending[:1]  # they are listed by importance
+        nearest = difflib.get_close_matches(key, likely or keys, n=1, cutoff=0)[0]
         if same_ending or difflib.SequenceMatcher(None, key, nearest).ratio() > 0.7:
             return f"Unknown setting {quoted(key)}. Did you mean {nearest}?"
         return f"Unknown setting {quoted(key)}. The nearest is {nearest}; docs/settings.md has all."

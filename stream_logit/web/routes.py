@@ -18,11 +18,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from stream_logit.base.errors import RecordError
+from stream_logit.engine.served import Served
 from stream_logit.model.json_codec import decode_json
 from stream_logit.observe.metrics import MetricsCollector
 from stream_logit.observe.monitor import Monitor
 from stream_logit.observe.verdict import operating_verdict
-from stream_logit.observe.view import Served
 from stream_logit.settings.section import read_secret
 from stream_logit.web.status import page_status
 

@@ -11,7 +11,7 @@ LONG_AGO = 1000 * (START - 100_000_000)
 
 
 def late_stream(records, start=LONG_AGO, gap=100, delay=20_000, seed=0):
-    """Positives get a label after a delay with that mean. Some get two, and some labels no event."""
+    """Positives get a label after a delay with that mean. Some get two; some have no event."""
     draw = np.random.default_rng(seed)
     events = pd.DataFrame(records).assign(id=lambda f: f.index + 1)
     events["time"] = start + gap * events.index

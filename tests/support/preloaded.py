@@ -11,3 +11,6 @@ from stream_logit.settings.sources import validate_settings
 
 for floor in ("auto", 0.01):
     warm_up(validate_settings({"model.alpha_floor": floor, "model.shards": 2}))
+for kind in ("avro", "protobuf"):
+    records = {"format": kind, "registry.url": "http://127.0.0.1:1"}  # which is never asked
+    warm_up(validate_settings({"records": records, "join.topic": "labels"}))
