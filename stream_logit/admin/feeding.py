@@ -1,4 +1,4 @@
-"""Sends a file's rows, or any values, to the input topic."""
+"""Sends a file's rows, or any values, to the input topic or to that of its labels."""
 
 import math
 import time
@@ -14,6 +14,7 @@ from stream_logit.files.rows import STANDARD_INPUT, name_of, read_chunks, read_r
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input.sender import Sender
 from stream_logit.model.features import RecordRules
+from stream_logit.settings.join import leaving_out
 from stream_logit.settings.schema import Settings
 
 _MAX_ROW_BYTES, _BATCH_BYTES = 1_000_000, 256 << 10
@@ -28,22 +29,22 @@ def feed(
     *,
     no_header: bool = False,
     decimal_comma: bool = False,
+    as_labels: bool = False,
 ) -> int:
     """Reads a file through once before sending, so that a bad line never leaves it half sent."""
-    if settings.records.format != "json":
-        raise SettingsError(f"feed sends JSON, but records.format is {settings.records.format}.")
-    rules = RecordRules(settings.records.fields())
-    expected = Expectation(rules, False, no_header=no_header, decimal_comma=decimal_comma)
-
+    topic = (as_labels and settings.join.topic) or settings.input_topic
+    expected = replace(
+        _expectation(settings, as_labels), no_header=no_header, decimal_comma=decimal_comma
+    )
     checking = replace(expected, warns_of_bad_json=True)
     if file == STANDARD_INPUT or (file.exists() and not file.is_file() and not file.is_dir()):
         rows = read_rows(file, checking)  # one by one, since a pipe may be slow
-        return send_all(cluster, settings, (_sendable(*row, file) for row in rows), rate)
+        return send_all(cluster, settings, (_sendable(*row, file) for row in rows), rate, topic)
     for lines, values, _ in read_chunks(file, checking, quiet=True):
         if max(map(len, values)) > _MAX_ROW_BYTES:
             for line, value in zip(lines, values, strict=True):
                 _sendable(line, value, file)
-    with _sending(cluster, settings) as sender:
+    with sending(cluster, settings, topic) as sender:
         pace = _Pace(rate)
         for _, values, _ in read_chunks(file, expected):
             step = math.ceil(min(rate * _TICK_SECONDS, len(values))) if rate else len(values)
@@ -51,6 +52,24 @@ def feed(
                 pace.wait(len(some := values[first : first + step]))
                 sender.send_many(some)
     return sender.confirmed
+
+
+def _expectation(settings: Settings, as_labels: bool) -> Expectation:
+    """A join's id and time are sent as text, so that 1.10 stays apart from 1.1 in both topics."""
+    join, prefix = settings.join, "join.label_" if as_labels else "records."
+    records = join.of_labels(settings.records) if as_labels else settings.records
+    if records.format != "json":
+        raise SettingsError(f"feed sends JSON, but {prefix}format is {records.format}.")
+    if join.topic and not (join.id_of_labels if as_labels else join.id):
+        raise SettingsError(
+            "The join goes by the message key, but feed sends none. Name the id's column in "
+            f"{'join.label_id' if as_labels and join.id else 'join.id'}."
+        )
+    if join.topic and not records.time:
+        log.warning("%stime is not set, so the join takes each row to happen now.", prefix)
+    # Without join.topic, the file may be either of the two.
+    stamps = frozenset(filter(None, (join.id, join.label_id, records.time, join.label_time)))
+    return Expectation(RecordRules(leaving_out(records, *sorted(stamps)).fields()), False, stamps)
 
 
 def _sendable(line: int, value: bytes, file: Path) -> bytes:
@@ -62,9 +81,8 @@ def _sendable(line: int, value: bytes, file: Path) -> bytes:
     return value
 
 
-def ensure_input_topic(cluster: Cluster, settings: Settings) -> int:
+def ensure_topic(cluster: Cluster, settings: Settings, name: str) -> int:
     """Its number of partitions."""
-    name = settings.input_topic
     if cluster.topic(name) is None:
         cluster.create_topic(name, settings.model.shards, settings.kafka.replication_factor, {})
         log.info("Created the topic %s.", name)
@@ -72,9 +90,13 @@ def ensure_input_topic(cluster: Cluster, settings: Settings) -> int:
 
 
 def send_all(
-    cluster: Cluster, settings: Settings, values: Iterable[bytes], rate: float | None
+    cluster: Cluster,
+    settings: Settings,
+    values: Iterable[bytes],
+    rate: float | None,
+    topic: str | None = None,
 ) -> int:
-    with _sending(cluster, settings) as sender:
+    with sending(cluster, settings, topic or settings.input_topic) as sender:
         pace = _Pace(rate)
         for value in values:
             pace.wait(1)
@@ -83,10 +105,9 @@ def send_all(
 
 
 @contextmanager
-def _sending(cluster: Cluster, settings: Settings) -> Iterator[Sender]:
+def sending(cluster: Cluster, settings: Settings, topic: str) -> Iterator[Sender]:
     """On leaving, waits until the broker has everything."""
-    topic, partitions = settings.input_topic, ensure_input_topic(cluster, settings)
-    limit = _BATCH_BYTES
+    partitions, limit = ensure_topic(cluster, settings, topic), _BATCH_BYTES
     with suppress(StreamLogitError):  # where we cannot ask, the library splits what is too large
         limit = int(cluster.topic_settings(topic).get("max.message.bytes", limit))
     with Sender(cluster.clients, topic, partitions, min(limit, _BATCH_BYTES)) as sender:

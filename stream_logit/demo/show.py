@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import count, islice, takewhile
 from pathlib import Path
 
-from stream_logit.admin.feeding import ensure_input_topic, send_all
+from stream_logit.admin.feeding import ensure_topic, send_all
 from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
@@ -50,7 +50,7 @@ def run_demo(settings: Settings, duration: float | None, stop: threading.Event) 
         )
         settings = settings.model_copy(update={"kafka": local})
         cluster = stack.enter_context(Cluster(Clients(local)))
-        ensure_input_topic(cluster, settings)
+        ensure_topic(cluster, settings, settings.input_topic)
         daemon = Daemon(settings)
 
         def feed_once_ready() -> None:
