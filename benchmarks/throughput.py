@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks import harness, payloads
+from benchmarks import harness, joins, payloads
 from benchmarks.harness import Run, Usage, preloaded, produced, run_command, run_daemon, spread
 from stream_logit import OnlineLogit
 from tests.support.processes import COMMAND
@@ -90,6 +90,7 @@ class Bench:
         return [
             *([self._plain("dense", dense, 2.5, 2)] if dense else []),
             *([self._plain("click", click, 2, 1.5), *self._hard(click // 4)] if click else []),
+            *([self._join(click // 2)] if click else []),
             *(self._files(dense // 25) if dense else []),
         ]
 
@@ -182,6 +183,20 @@ class Bench:
             flood("rejected", payloads.unlabelled, 11_400, outcome="rejected"),
             flood("new-names", payloads.with_new_names, 18_800),
         ]
+
+    def _join(self, count):
+        run, target = partial(joins.run, self._kafka, count), Target(0.7, "without a join")
+        by_kafka = joins.SETTINGS | {"records.ignore": "time"}
+        rows = [
+            Row("without a join", partial(run, joins.CARRIED)),
+            Row("by an id field and Kafka's time", partial(run, by_kafka), target),
+            Row(
+                "by id and time fields",
+                partial(run, joins.SETTINGS | {"records.time": "time"}),
+                target,
+            ),
+        ]
+        return Table("join", partial(payloads.plain, "click"), rows)
 
     def _files(self, count):
         """Dense rows. kcat, which `feed` is compared with, gets them as JSON Lines."""
@@ -298,6 +313,8 @@ def main():
                 results.runs[table.name][row.name].append(run := row.run())
                 print(f"{name}: {run}", file=sys.stderr)
             results.report(table)
+        if arguments.click and any(part in "join: memory" for part in arguments.only):
+            joins.memory(kafka, arguments.click // 2)
 
 
 if __name__ == "__main__":

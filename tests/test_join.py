@@ -78,7 +78,7 @@ def test_a_restart_from_any_checkpoint_changes_nothing_and_rejects_a_label_once(
         rejected = [(r.topic, r.reason) for each in both for r in each.rejections]
         assert rejected == [("labels", "missing_id")] * labels.id.isna().sum()
         orphans = [rig.state.facts["join"]["counts"]["orphans"] for rig in (heir, first)]
-        assert orphans[0] == orphans[1] or number > 6  # they catch up within two windows
+        assert orphans[0] == orphans[1] or number > 7  # they catch up within two windows
         assert heir.monitor.outcomes[0].published is not None or number == 1
     assert published["published"]["auc"] > 0.8
 

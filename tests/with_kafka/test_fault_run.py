@@ -22,8 +22,9 @@ FAULTS = ("SIGKILL", "SIGSTOP", "SIGTERM", "join", "broker kill")
 SESSION_SECONDS, PATIENCE_SECONDS = 3, 240
 
 
-@pytest.fixture
-def brokers(tmp_path):
+@pytest.fixture(scope="module")
+def brokers(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("brokers")
     ports, cluster_id = {node: (free_port(), free_port()) for node in (1, 2, 3)}, new_cluster_id()
     shared = {
         "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p[1]}" for n, p in ports.items()),
@@ -50,20 +51,30 @@ def brokers(tmp_path):
 
 
 @contextmanager
-def traffic(kafka, topic, follower):
-    """Yields the messages sent, and the models that a follower saw, as they grow."""
+def traffic(kafka, topic, follower, label_topic):
+    """Yields the messages sent, and the models that a follower saw, as they grow.
+
+    With a label topic, only a good message's positive label goes there, two seconds after it.
+    """
     sent, seen, failures, done = [], [], [], threading.Event()
     pool = [record | {"shop": f"s{n % 400}"} for n, record in enumerate(streams.mixed(20_000))]
 
     def flow():
         producer = kafka.producer(message_timeout_ms=0)
-        while not done.wait(0.05):
-            for n in range(len(sent), len(sent) + 20):
+
+        def send(to, value, n, partitions):
+            key = None if sent[n] and audit.outcome_of(sent[n]) == "rejected" else str(n)
+            producer.produce(to, value, key, n % partitions, lambda e, _: e and failures.append(e))
+
+        labelled = 0
+        while not (is_done := done.wait(0.05)) or (label_topic and labelled < len(sent)):
+            for n in range(len(sent), len(sent) + 20 * (not is_done)):
                 sent.append(audit.message_at(n, pool[n % len(pool)]))
-                value = streams.as_bytes(sent[-1])
-                producer.produce(
-                    topic, value, partition=n % 6, on_delivery=lambda e, _: e and failures.append(e)
-                )
+                send(topic, streams.as_bytes(sent[-1]), n, 6)
+            due = len(sent) - 800 * (not is_done) if label_topic else 0
+            for n in range(labelled, labelled := max(labelled, due)):
+                if sent[n] and sent[n]["label"] == 1:
+                    send(label_topic, b"{}", n, 2)
             producer.poll(0)
             if (model := follower.model) and (not seen or model is not seen[-1]):
                 seen.append(model)
@@ -132,7 +143,9 @@ class Fleet:
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start):
+@pytest.mark.xdist_group("three brokers")
+@pytest.mark.parametrize("labels", ["carried", "joined"])
+def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start, labels):
     kafka, draw = (
         Kafka(",".join(b.address for b in brokers)),
         random.Random(request.config.getoption("seed")),
@@ -144,10 +157,13 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
         "publish.every_seconds": 1,
         "kafka.client.session_timeout_ms": SESSION_SECONDS * 1000,
     }
+    label_topic = kafka.create(partitions=2, replicas=3) if labels == "joined" else None
+    if label_topic:  # the grace outlasts a label's wait for a broker that has died
+        settings["join"] = {"topic": label_topic, "window": "5s", "grace": "20s"}
     fleet = Fleet(kafka, brokers, lambda: start(settings), draw)
     faults = draw.sample([FAULTS[n % len(FAULTS)] for n in range(count)], count)
     with ModelFollower(f"{topic}.weights", kafka.address) as follower:
-        with traffic(kafka, topic, follower) as (sent, seen):
+        with traffic(kafka, topic, follower, label_topic) as (sent, seen):
             for fault in faults:
                 fleet.until_progress()
                 print(time.strftime("%X"), fault, flush=True)
@@ -155,6 +171,12 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
         fleet.until(lambda: audit.checkpointed(kafka, topic, 4).total() >= len(sent))
         fleet.until(lambda: fleet.published() >= len(audit.good_ones(sent)))
     assert not audit.objections(kafka, topic, sent, shards=4)
+    if label_topic:
+        counts = [kafka.facts(topic, shard)["join"]["counts"] for shard in range(4)]
+        assert [each["matched"] for each in counts] == [
+            sum(m is not None and m["label"] == 1 for n, m in enumerate(sent) if n % 6 % 4 == shard)
+            for shard in range(4)
+        ]
     published = {model["version"]: model for model in kafka.models(topic)}
     assert published[max(published)]["records"] == len(audit.good_ones(sent))
     assert published[max(published)]["parts"] > 1

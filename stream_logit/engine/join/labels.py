@@ -51,6 +51,7 @@ class Labels:
         self._added, self._marks = 0, deque([_Mark(0, dict(self.source.offsets))])
         self._read_before = {int(p): at for p, at in saved.get("read", {}).items()}
         self.kept_from: int = saved.get("kept_from", 0)
+        self._expired_before = self.kept_from
         self.expired: int = saved.get("expired", 0)
         self.accounted: int = saved.get("accounted", 0)  # those of them that had an event here
         # Counted before a restart and still held. Which ones they are is not saved.
@@ -73,7 +74,7 @@ class Labels:
         self._unread, is_new = rest if rest.size else None, np.ones(messages.size, np.bool_)
         for partition, offset in self._read_before.items():
             is_new &= (messages.partitions != partition) | (messages.offsets >= offset)
-        wanted = (is_new | (messages.times >= self.kept_from))[reading.kept]
+        wanted = (is_new | (messages.times >= self._expired_before))[reading.kept]
         places = reading.kept[wanted]
         self.table.add(messages.ids[places], messages.times[places], reading.batch.labels[wanted])
         self.source.settle(messages)
