@@ -143,6 +143,8 @@ def main():
             )
         )
         print(table(["stream", *columns, f"{columns[-1]} ÷ {base}", *notes], rows))
+    frozen = geometric_mean(each["published"] / each["best tuned"] for each in results.values())
+    print(f"published ÷ best tuned, which is never frozen: {frozen:.3f}")
     plot(results, arguments.plot)
 
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 
 from stream_logit import ModelFollower
 from stream_logit.demo.broker import free_port
-from tests.support import audit, streams
+from tests.support import audit, joins, streams
 from tests.support.kafka import Kafka
 from tests.support.processes import ROOT
 from tests.support.services import local_broker
@@ -67,14 +67,14 @@ def secured(tmp_path_factory):
         yield SimpleNamespace(kafka=Kafka(at["PLAINTEXT"]), at=at, trusted=trusted, client=client)
 
 
-def documented_acls(topic):
+def documented_acls(topic, who="daemon"):
     text = (ROOT / "docs/security.md").read_text().partition("## ACLs")[2]
-    rows = re.findall(r"\| daemon \| ([\w ]+) \| `(.+?)`(, prefixed)? \| (.+?) \|", text)
-    assert len(rows) == 4
+    rows = re.findall(rf"\| {who} \| ([\w ]+) \| `(.+?)`(, prefixed)? \| (.+?) \|", text)
+    assert len(rows) == (4 if who == "daemon" else 1)
     return [
         admin.AclBinding(
             admin.ResourceType[kind.upper().replace(" ", "_")],
-            re.sub("<name>|<topic>", topic, pattern),
+            re.sub("<name>|<topic>|<join.topic>", topic, pattern),
             admin.ResourcePatternType["PREFIXED" if prefixed else "LITERAL"],
             "User:app",
             "*",
@@ -131,6 +131,18 @@ def test_it_runs_with_only_the_documented_acls(secured, start, cli, tmp_path, wa
         ["import", tmp_path / "a.npz"],
     )
     assert PASSWORD not in daemon.log + str([cli(*command, settings) for command in commands])
+
+
+def test_a_join_needs_only_to_read_the_label_topic_too(secured, start):
+    topic, (events, labels) = allowed_topic(secured), joins.clicks_and_labels(500)
+    secured.kafka.send(topic, joins.messages(events))
+    join = {"join.topic": secured.kafka.filled(joins.messages(labels)), "join.id": "id"}
+    join |= {"join.window": "1m", "join.grace": "1s", "records.time": "time"}
+    daemon = start(settings := settings_for(secured, topic) | join)
+    assert daemon.exit_code() == 1 and "denied access" in daemon.log
+    acls = documented_acls(join["join.topic"], "daemon with a join")
+    secured.kafka.admin.create_acls(acls).popitem()[1].result()
+    start(settings).until_metric("checkpointed_records", 500)
 
 
 def test_the_password_comes_from_a_file_or_the_environment(secured, cli, tmp_path, monkeypatch):
