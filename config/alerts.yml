@@ -43,6 +43,22 @@ groups:
           summary: "{{ $labels.name }} rejects over 5% of its records."
           action: Run stream-logit check, then fix the producer or the records settings. The records are kept in the rejected topic.
 
+      - alert: StreamLogitLabelsSilent
+        expr: max by (name) (stream_logit_join_labels_silent and stream_logit_kafka_up == 1) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} gets events but no labels, so learning is on hold."
+          action: Check the producer of join.topic; learning goes on once it has caught up. To take the events as unlabeled, set join.on_silence to continue.
+
+      - alert: StreamLogitLabelsFull
+        expr: max by (name) (stream_logit_join_labels_full) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} holds join.max_labels labels, so learning is paused."
+          action: Raise join.max_labels or shorten join.window, and restart before Kafka deletes the waiting events. No label has been dropped.
+
       - alert: StreamLogitKafkaDown
         expr: stream_logit_kafka_up == 0
         for: 2m
@@ -52,7 +68,7 @@ groups:
           action: Check the brokers and the network; /readyz has the cause. The daemon goes on by itself afterwards.
 
       - alert: StreamLogitNotReady
-        expr: stream_logit_ready == 0 and stream_logit_kafka_up == 1
+        expr: stream_logit_ready == 0 and stream_logit_kafka_up == 1 unless stream_logit_join_labels_full == 1
         for: 5m
         labels: {severity: warning}
         annotations:

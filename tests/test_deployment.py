@@ -7,6 +7,9 @@ import pytest
 import yaml
 
 from stream_logit import load_settings
+from stream_logit.observe.metrics import MetricsCollector
+from tests.support import joins
+from tests.support.engine import START, Rig
 from tests.support.processes import ROOT
 from tests.support.services import program
 
@@ -49,6 +52,9 @@ TROUBLES = [
     ("RejectionsHigh", {'records_total{outcome="rejected"}': "0+600x40"}),
     ("KafkaDown", {"kafka_up{}": "0x40", "ready{}": "0x40"}),
     ("NotReady", {"ready{}": "0x40"}),
+    ("LabelsSilent", {"join_labels_silent{}": "1x40"}),
+    ("KafkaDown", {"join_labels_silent{}": "1x40", "kafka_up{}": "0x40", "ready{}": "0x40"}),
+    ("LabelsFull", {"join_labels_full{}": "1x40", "ready{}": "0x40"}),
     ("DaemonDown", {"up": "0x40"}),
     ("DaemonDown", {"up": "1x5 stale"}),
 ]
@@ -64,19 +70,67 @@ def series(values, instance):
     return [{"series": named(metric), "values": text} for metric, text in values.items()]
 
 
-@pytest.mark.parametrize(("alert", "trouble"), TROUBLES)
-def test_in_each_trouble_its_alert_fires_and_no_other(tmp_path, alert, trouble):
-    firing = [{"labels": f'{{alertname="StreamLogit{alert}"}}', "value": 1}] if alert else []
-    query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+def assert_fires(folder, inputs, alerts, minute=35, among='ALERTS{alertstate="firing"}'):
+    firing = [{"labels": f'{{alertname="StreamLogit{alert}"}}', "value": 1} for alert in alerts]
+    query = f"group by (alertname) ({among})"
     case = {
         "interval": "1m",
-        "input_series": series(HEALTHY | trouble, "a") + series(STANDBY, "b"),
-        "promql_expr_test": [{"expr": query, "eval_time": "35m", "exp_samples": firing}],
+        "input_series": inputs,
+        "promql_expr_test": [{"expr": query, "eval_time": f"{minute}m", "exp_samples": firing}],
     }
-    file = tmp_path / "test.yml"
+    file = folder / "test.yml"
     file.write_text(yaml.safe_dump({"rule_files": [str(CONFIG / "alerts.yml")], "tests": [case]}))
     done = subprocess.run([program("promtool"), "test", "rules", file], capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("alert", "trouble"), TROUBLES)
+def test_in_each_trouble_its_alert_fires_and_no_other(tmp_path, alert, trouble):
+    inputs = series(HEALTHY | trouble, "a") + series(STANDBY, "b")
+    assert_fires(tmp_path, inputs, [alert] if alert else [])
+
+
+def scraped(monitor):
+    """On promtool's clock, which starts at 0."""
+    values = {"up": 1}
+    for sample in (
+        each for family in MetricsCollector(monitor).collect() for each in family.samples
+    ):
+        labels = ",".join(f'{key}="{text}"' for key, text in sample.labels.items() if key != "name")
+        value = sample.value - START * sample.name.endswith("timestamp_seconds")
+        values[f"{sample.name.removeprefix('stream_logit_')}{{{labels}}}"] = value
+    return values
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("labels_until", "limit", "alerts"),
+    [(60, 100_000, []), (10, 100_000, ["LabelsSilent"]), (60, 3000, ["LabelsFull", "LagGrowing"])],
+)
+def test_waiting_out_a_window_fires_nothing_but_a_held_join_does(
+    tmp_path, labels_until, limit, alerts
+):
+    """An hour of the daemon's own metrics. 18,000 events wait in the window of half an hour."""
+    join = {"topic": "labels", "id": "id", "window": "30m", "max_labels": limit}
+    rig, minutes = Rig({"join": join, "records.time": "time"}), []
+    events, labels = joins.clicks_and_labels(36_000, start=1000 * START)
+    rig.monitor.has_joined = rig.monitor.kafka_up = True
+    for minute in range(60):
+        rig.clock.seconds = 60 * (minute + 1)
+        for topic, table in [(rig.topic, events), (rig.labels, labels)]:
+            due = table[(table.time - 1000 * START) // 60_000 == minute]
+            if topic is rig.topic or minute < labels_until:
+                topic.send(joins.messages(due), 0, due.time.tolist())
+        rig.monitor.end_offsets = rig.topic.ends_now()
+        rig.drain().drain()
+        minutes.append(scraped(rig.monitor))
+    assert alerts or rig.pipeline.learned > 16_000
+    values = {
+        key: " ".join(["_", *(str(each.get(key, "_")).replace("nan", "NaN") for each in minutes)])
+        for key in minutes[-1]
+    }
+    ever = 'max_over_time(ALERTS{alertstate="firing"}[1h])'
+    assert_fires(tmp_path, series(values, "a"), alerts, 60, ever)
 
 
 def test_every_alert_is_tried_and_says_what_to_do():

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from stream_logit import Settings
 from stream_logit.observe.metrics import MetricsCollector
 from stream_logit.observe.monitor import Monitor
-from stream_logit.settings.sources import every_setting
+from stream_logit.observe.verdict import STATES
+from stream_logit.settings.sources import every_setting, validate_settings
 from tests.support import streams
 from tests.support.offline import learned
 from tests.support.processes import ROOT
@@ -23,10 +23,16 @@ def test_every_setting_is_listed_with_its_meaning():
     assert listed == [(key, field.description) for key, field in every_setting()]
 
 
-def test_every_metric_is_listed():
-    for family in MetricsCollector(Monitor(Settings())).collect():
-        name = family.name.removeprefix("stream_logit_")
-        assert re.search(rf"`{name}(_total)?[`{{]", page("monitoring.md")), name
+def test_every_metric_warning_state_and_alert_is_listed():
+    text, monitor = page("monitoring.md"), Monitor(validate_settings({"join.topic": "labels"}))
+    names = [
+        *STATES,
+        *re.findall(r"alert: StreamLogit(\w+)", (ROOT / "config/alerts.yml").read_text()),
+    ]
+    for family in MetricsCollector(monitor).collect():
+        names.append(family.name.removeprefix("stream_logit_"))
+        names += [each.labels["kind"] for each in family.samples if "kind" in each.labels]
+    assert [name for name in names if not re.search(rf"`{name}(_total)?[`{{]", text)] == []
 
 
 def test_the_python_examples_run_and_the_scorer_is_right(tmp_path, monkeypatch):

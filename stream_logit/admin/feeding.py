@@ -39,13 +39,13 @@ def feed(
     checking = replace(expected, warns_of_bad_json=True)
     if file == STANDARD_INPUT or (file.exists() and not file.is_file() and not file.is_dir()):
         rows = read_rows(file, checking)  # one by one, since a pipe may be slow
-        return send_all(cluster, settings, (_sendable(*row, file) for row in rows), rate, topic)
+        return _send_each(cluster, settings, (_sendable(*row, file) for row in rows), rate, topic)
     for lines, values, _ in read_chunks(file, checking, quiet=True):
         if max(map(len, values)) > _MAX_ROW_BYTES:
             for line, value in zip(lines, values, strict=True):
                 _sendable(line, value, file)
     with sending(cluster, settings, topic) as sender:
-        pace = _Pace(rate)
+        pace = Pace(rate)
         for _, values, _ in read_chunks(file, expected):
             step = math.ceil(min(rate * _TICK_SECONDS, len(values))) if rate else len(values)
             for first in range(0, len(values), step):
@@ -89,15 +89,11 @@ def ensure_topic(cluster: Cluster, settings: Settings, name: str) -> int:
     return cluster.existing_topic(name).partitions
 
 
-def send_all(
-    cluster: Cluster,
-    settings: Settings,
-    values: Iterable[bytes],
-    rate: float | None,
-    topic: str | None = None,
+def _send_each(
+    cluster: Cluster, settings: Settings, values: Iterable[bytes], rate: float | None, topic: str
 ) -> int:
-    with sending(cluster, settings, topic or settings.input_topic) as sender:
-        pace = _Pace(rate)
+    with sending(cluster, settings, topic) as sender:
+        pace = Pace(rate)
         for value in values:
             pace.wait(1)
             sender.send(value)
@@ -122,7 +118,7 @@ def sending(cluster: Cluster, settings: Settings, topic: str) -> Iterator[Sender
             ) from None
 
 
-class _Pace:
+class Pace:
     def __init__(self, rate: float | None) -> None:
         self._rate, self._due = rate, time.monotonic()
 

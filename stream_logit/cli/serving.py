@@ -26,6 +26,17 @@ _DEMO_SETTINGS = {
     "metrics.window": 1000,
     "log.every_seconds": 5,
 }
+_LATE_LABELS_SETTINGS = _DEMO_SETTINGS | {
+    "kafka.topic": "impressions",
+    "name": "ads",
+    "records.label": "label",
+    "records.time": "time",
+    "join.topic": "clicks",
+    "join.id": "impression_id",
+    "join.window": "4s",
+    "join.grace": "1s",
+    "publish.every_seconds": 1,
+}
 
 
 def _stop_on_signals() -> threading.Event:
@@ -79,10 +90,14 @@ def demo(
     feed_only: Annotated[
         bool, typer.Option("--feed-only", help="Only send the stream, to kafka.bootstrap_servers.")
     ] = False,
+    late_labels: Annotated[
+        bool, typer.Option("--late-labels", help="Impressions, and their clicks on another topic.")
+    ] = False,
 ) -> None:
     """Start a local Kafka, a drifting stream and the daemon."""
     stop = _stop_on_signals()
-    settings = o.settings_from(config, assignments, defaults=_DEMO_SETTINGS)
+    defaults = _LATE_LABELS_SETTINGS if late_labels else _DEMO_SETTINGS
+    settings = o.settings_from(config, assignments, defaults=defaults)
     from stream_logit.demo.show import feed_demo, run_demo
 
     _tune_interpreter()

@@ -7,17 +7,19 @@ from contextlib import ExitStack
 from itertools import count, islice, takewhile
 from pathlib import Path
 
-from stream_logit.admin.feeding import ensure_topic, send_all
+from stream_logit.admin.feeding import Pace, ensure_topic, sending
 from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.daemon.service import Daemon
 from stream_logit.daemon.warm_up import warm_up
 from stream_logit.demo.broker import LocalBroker
+from stream_logit.demo.clicks import CONCEPT_SECONDS, impressions_and_clicks
 from stream_logit.demo.jars import NoLocalKafkaError
-from stream_logit.demo.stream import RATE, demo_records
+from stream_logit.demo.stream import RATE, Step, demo_records
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.memory import MemoryPartitions, MemoryStore
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.kafka.client.clients import Clients
@@ -28,7 +30,7 @@ from stream_logit.quality.advice import Advice
 from stream_logit.settings.schema import Settings
 from stream_logit.web.server import WebServer
 
-_STEPS_A_SECOND = 10
+_TURNS_A_SECOND = 5
 
 
 def run_demo(settings: Settings, duration: float | None, stop: threading.Event) -> None:
@@ -42,6 +44,7 @@ def run_demo(settings: Settings, duration: float | None, stop: threading.Event) 
         try:
             broker = stack.enter_context(LocalBroker(Path(folder)))
         except NoLocalKafkaError as error:
+            compiling.join()  # or the first events would wait for it, and outlive their window
             _run_without_kafka(settings, str(error), duration, stop)
             return
         log.info("Kafka is at %s.", broker.address)
@@ -50,14 +53,14 @@ def run_demo(settings: Settings, duration: float | None, stop: threading.Event) 
         )
         settings = settings.model_copy(update={"kafka": local})
         cluster = stack.enter_context(Cluster(Clients(local)))
-        ensure_topic(cluster, settings, settings.input_topic)
+        for topic in filter(None, (settings.input_topic, settings.join.topic)):
+            ensure_topic(cluster, settings, topic)
         daemon = Daemon(settings)
 
         def feed_once_ready() -> None:
             try:
                 while not (operating_verdict(daemon.monitor.view()).ready or stop.wait(0.2)):
                     pass
-                log.info("Sending %d records a second. Their pattern changes every 30 s.", RATE)
                 feed_demo(cluster, settings, duration, stop)
             except StreamLogitError as error:
                 log.error("%s", error)
@@ -70,12 +73,31 @@ def run_demo(settings: Settings, duration: float | None, stop: threading.Event) 
 def feed_demo(
     cluster: Cluster, settings: Settings, duration: float | None, stop: threading.Event
 ) -> None:
-    send_all(cluster, settings, _stream(duration, stop), RATE)
+    with ExitStack() as stack:
+        records = stack.enter_context(sending(cluster, settings, settings.input_topic))
+        if settings.join.topic:
+            labels = stack.enter_context(sending(cluster, settings, settings.join.topic))
+        pace = Pace(RATE)
+        for step in _stream(settings, duration, stop):
+            pace.wait(1)
+            records.send(step.record)
+            for label in step.labels:
+                labels.send(label)
 
 
-def _stream(duration: float | None, stop: threading.Event) -> Iterator[bytes]:
-    records = takewhile(lambda _: not stop.is_set(), demo_records())
-    return islice(records, None if duration is None else round(duration * RATE))
+def _stream(settings: Settings, duration: float | None, stop: threading.Event) -> Iterator[Step]:
+    if settings.join.topic:
+        log.info(
+            "Sending %d impressions a second to %s, and their clicks to %s. Some clicks are late, "
+            "come twice or have no impression. What is clicked changes after %d s.",
+            *(RATE, settings.input_topic, settings.join.topic, CONCEPT_SECONDS),
+        )
+        steps = impressions_and_clicks()
+    else:
+        log.info("Sending %d records a second. Their pattern changes every 30 s.", RATE)
+        steps = map(Step, demo_records())
+    steps = takewhile(lambda _: not stop.is_set(), steps)
+    return islice(steps, None if duration is None else round(duration * RATE))
 
 
 def _run_without_kafka(
@@ -84,20 +106,27 @@ def _run_without_kafka(
     settings = settings.model_copy(
         update={"model": settings.model.model_copy(update={"shards": 1})}
     )
-    monitor, partitions, clock = Monitor(settings), MemoryPartitions(), Clock()
+    monitor, clock = Monitor(settings), Clock()
+    records, labels = MemoryPartitions(), MemoryPartitions()
     instead = "The demo is running the same pipeline on a stream inside this process."
     monitor.advise([Advice("demo", "", f"{cause} {instead}")])
-    monitor.has_joined, records = True, _stream(duration, stop)
+    monitor.has_joined = True
     pipeline = Pipeline(settings, 0, monitor.exchange)
     checkpointer = Checkpointer(settings, pipeline, MemoryStore(1), monitor, clock)
-    driver = Driver(settings, pipeline, partitions, monitor, checkpointer, clock)
+    joined = LabelInput(labels) if settings.join.topic else None
+    driver = Driver(settings, pipeline, records, monitor, checkpointer, clock, labels=joined)
     with WebServer(monitor) as web:
         log.info("Dashboard: %s", web.url)
-        for step in count():
-            if not (values := list(islice(records, RATE // _STEPS_A_SECOND))):
+        stream = _stream(settings, duration, stop)
+        for turn in count():
+            began = clock.monotonic()
+            if not (steps := list(islice(stream, RATE // _TURNS_A_SECOND))):
                 break
-            partitions.send(values)
-            driver.turn()
-            if step % _STEPS_A_SECOND == 0:
+            records.send([step.record for step in steps])
+            if due := [label for step in steps for label in step.labels]:
+                labels.send(due)
+            while driver.turn() and clock.monotonic() < began + 1 / _TURNS_A_SECOND:
+                pass
+            if turn % _TURNS_A_SECOND == 0:
                 monitor.tick()
-            clock.sleep(1 / _STEPS_A_SECOND)
+            clock.sleep(max(0, began + 1 / _TURNS_A_SECOND - clock.monotonic()))

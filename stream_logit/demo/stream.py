@@ -4,7 +4,8 @@ import itertools
 import json
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 RATE = 400
 _RECORDS_PER_CONCEPT = 30 * RATE
@@ -28,6 +29,13 @@ _CONCEPTS = (
     {"usage.outage_minutes": 2.8, "support_tickets": 2.0, "usage.hours": 1.3, "west": 1.8},
     {"months_active": 2.4, "usage.hours": -2.4, "monthly_fee": -1.0, "pro": 2.0, "south": -1.5},
 )
+
+
+class Step(NamedTuple):
+    """One of the RATE in a second: a record, and the labels of earlier ones that are now due."""
+
+    record: bytes
+    labels: Sequence[bytes] = ()
 
 
 def demo_records(seed: int = 0) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from stream_logit.base.clock import Clock
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings
@@ -22,14 +23,16 @@ class Candidate:
     def records(self) -> int:
         return sum(self.learned_by_shard.values())
 
-    def to_model(self, settings: Settings, quality: dict[str, dict[str, float]]) -> Model:
-        snapshot = self.snapshot
+    def to_model(
+        self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock | None = None
+    ) -> Model:
+        snapshot, now = self.snapshot, (clock or Clock()).now()
         intercept = float(snapshot.rows[0] @ snapshot.mix)
         return Model(
             name=settings.model_name,
             version=self.version,
             records=self.records,
-            time=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            time=datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds"),
             offsets={str(partition): at for partition, at in self.offsets.items()},
             quality={
                 model: {key: None if math.isnan(value) else value for key, value in values.items()}

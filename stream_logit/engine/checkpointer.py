@@ -100,7 +100,9 @@ class Checkpointer:
     ) -> None:
         role, observer = self._pipeline.role, self._observer
         try:
-            model = candidate.to_model(self._settings, observer.measures()) if candidate else None
+            model = candidate and candidate.to_model(
+                self._settings, observer.measures(), self._clock
+            )
             self._store.commit(replace(checkpoint, model=model))
             # Only now is any of it a fact that others may act on.
             if offer:

@@ -26,6 +26,9 @@ class History:
             point[f"baseline_{name}"] = view.quality.baselines[name]
         for model, measures in view.quality.measures.items():
             point |= {f"{model}_{name}": measures[name] for name in ("accuracy", "log_loss")}
+        if view.join_settings.topic:
+            events = view.totals.join.events
+            point |= {"matched": events["matched"], "closed": events.total()}
         if not self._coarse or view.time - self._coarse[-1]["time"] >= _COARSE_SECONDS:
             self._coarse.append(point)
         self._fine.append(point)

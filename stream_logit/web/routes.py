@@ -101,7 +101,8 @@ class Routes:
 
     async def _readyz(self, request: Request) -> Response:
         def answer() -> Response:
-            state, _, ready, headline, detail = operating_verdict(self._monitor.view())
+            state, _, headline, detail = found = operating_verdict(self._monitor.view())
+            ready = found.ready
             body = {"ready": ready, "state": state, "message": f"{headline}. {detail}".strip()}
             return _json(body, 200 if ready else 503)
 

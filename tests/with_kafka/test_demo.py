@@ -21,13 +21,14 @@ from tests.support.services import local_broker
 from tests.support.waiting import wait_for
 
 
-def grafana_queries():
+def grafana_queries(name="churn", *, of_the_join=False):
     dashboard = json.loads((ROOT / "config/grafana/dashboards/stream-logit.json").read_text())
-    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    *panels, join = dashboard["panels"]
+    targets = [t for panel in (join["panels"] if of_the_join else panels) for t in panel["targets"]]
     listed = dashboard["templating"]["list"][1]["query"]
     queries = [each["expr"] for each in targets + dashboard["annotations"]["list"]]
     queries.append(re.fullmatch(r"label_values\((\w+), name\)", listed)[1] + '{name="$name"}')
-    values = {"$name": "churn", "$__rate_interval": "20s", "$__range": "15m"}
+    values = {"$name": name, "$__rate_interval": "20s", "$__range": "15m"}
     return [re.sub(r"\$\w+", lambda found: values[found[0]], query) for query in queries]
 
 
@@ -62,6 +63,25 @@ def test_the_demo_tells_its_story_and_every_grafana_query_has_data(tmp_path):
         assert gone(children)
 
 
+@pytest.mark.long
+def test_the_demo_of_late_labels_shows_every_fate_of_a_label(tmp_path):
+    local_broker(tmp_path)
+    command = (*COMMAND, "demo", "--late-labels")
+    with Running({}, command=command) as demo, scraping(demo, tmp_path) as query:
+        for outcome in ("matched", "late", "duplicate", "orphan", "rejected"):
+            demo.until_metric("join_labels_total", 1, outcome=outcome)
+        demo.until_metric("drift_events_total", 1)
+        for expression in grafana_queries("ads", of_the_join=True):
+            values = wait_for(lambda e=expression: query(e), explain=expression.__str__)
+            assert all(map(math.isfinite, values)), expression
+        with opened(demo.url) as page:
+            expect(page.locator("#headline")).to_contain_text("beats guessing")
+            expect(page.locator("#rejections")).to_contain_text("clicks, partition 0")
+            assert sum(plotted(page, "delay-chart")) == pytest.approx(1)
+            assert 0.2 < plotted(page, "match-chart")[-1] < 0.4 and page.errors == []
+        demo.stop()
+
+
 def without_jars():
     import jgo
 
@@ -78,6 +98,15 @@ def test_without_kafkas_jars_the_demo_says_why_and_runs_in_process(tmp_path):
         assert demo.until_published(500)["name"] == "churn"
         assert "no network" in demo.log and "inside this process" in demo.log
         assert 0 < demo.post("/predict", json={"plan": "pro"}).json()["probability"] < 1
+        demo.stop()
+
+
+@pytest.mark.long
+def test_the_demo_of_late_labels_also_runs_in_process(tmp_path):
+    env = {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    with Running({}, "--late-labels", env=env, prepare=without_jars) as demo:
+        assert demo.until_published(500)["name"] == "ads"
+        assert demo.metric("join_events_total", outcome="matched") > 50
         demo.stop()
 
 

@@ -1,8 +1,12 @@
 """The live page, in Chromium."""
 
+import time
+
+import numpy as np
+import pytest
 from playwright.sync_api import expect
 
-from tests.support import streams
+from tests.support import joins, streams
 from tests.support.browser import opened, plotted
 
 HOSTILE = [
@@ -59,3 +63,53 @@ def test_the_page_asks_for_the_token(kafka, on, start):
             page.fill("#token", token)
             page.press("#token", "Enter")
             expect(page.locator("#verdict")).to_contain_text(answer)
+
+
+def joining(kafka, on, events, labels, window):
+    topics = [kafka.filled(joins.messages(table)) for table in (events, labels)]
+    join = {"topic": topics[1], "id": "id", "window": window, "grace": "1s"}
+    return on(topics[0]) | {"join": join, "records.time": "time"}
+
+
+@pytest.mark.long
+def test_it_shows_what_became_of_the_labels(kafka, on, start):
+    events, labels = joins.clicks_and_labels(6000)
+    daemon = start(joining(kafka, on, events, labels, "1m"))
+    counts = joins.joined(events, labels, 60_000, 1 << 60)[1]
+    delays = (events.id.map(labels.groupby("id").time.min()) - events.time) / 1000
+    with opened(daemon.url, viewport={"width": 320, "height": 800}) as page:
+        expect(page.locator("#matched-note")).to_contain_text(f"{counts['matched']:,} of 6,000")
+        expect(page.locator("#matched")).to_have_text(f"{counts['matched'] / 6000:.1%}")
+        for outcome in ("late", "duplicate"):
+            expect(page.locator(f"#{outcome}")).to_have_text(str(counts[outcome]))
+        orphans = daemon.metric("join_labels_total", outcome="orphan")
+        expect(page.locator("#orphan")).to_have_text(f"{orphans:.0f}")
+        assert 0 < orphans <= counts["orphan"]
+        shares = np.histogram(delays.dropna() - 1e-6, [-1, 1, 3, 10, 30, 60])[0] / counts["matched"]
+        assert plotted(page, "delay-chart") == pytest.approx(shares)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320 and page.errors == []
+
+
+@pytest.mark.long
+def test_it_says_when_the_first_window_closes_and_shows_no_lag(kafka, on, start):
+    began = round(time.time()) - 600
+    daemon = start(joining(kafka, on, *joins.clicks_and_labels(500, start=1000 * began), "1h"))
+    with opened(daemon.url, timezone_id="UTC", locale="en-GB") as page:
+        expect(page.locator("#headline")).to_have_text("Waiting for the first window to close")
+        due = time.strftime("%H:%M:%S", time.gmtime(began + 3601))
+        expect(page.locator("#detail")).to_contain_text(due)
+        expect(page.locator("#closing-note")).to_contain_text(due)
+        expect(page.locator("#rate-note")).to_have_text("0 behind")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("sent", "limit", "setting"), [(500, 9000, "join.on_silence"), (None, 200, "join.max_labels")]
+)
+def test_it_says_why_a_join_is_on_hold(kafka, on, start, sent, limit, setting):
+    events, labels = joins.clicks_and_labels(6000)
+    daemon = start(joining(kafka, on, events, labels[:sent], "1m") | {"join.max_labels": limit})
+    with opened(daemon.url) as page:
+        expect(page.locator("#verdict")).to_contain_text(setting)
+        expect(page.locator("#verdict")).to_have_attribute("data-level", "bad")
+        expect(page.locator("#closing")).to_have_text("on hold")

@@ -2,6 +2,7 @@
 
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const MOST_POINTS = 450;
+const NO_WINDOW = "No window has closed yet";
 
 function draw(id, traces, { x = {}, y = {}, empty, ...extra }) {
   const element = document.getElementById(id);
@@ -28,7 +29,7 @@ function draw(id, traces, { x = {}, y = {}, empty, ...extra }) {
   Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
 }
 
-export function drawHistory(points, drifts) {
+export function drawHistory(points, drifts, join) {
   const stride = Math.ceil(points.length / MOST_POINTS);
   const shown = points.filter((point, at) => at >= points.length - 1 || point.serial % stride === 0);
   const times = shown.map((point) => new Date(point.time * 1000));
@@ -54,23 +55,29 @@ export function drawHistory(points, drifts) {
   }));
   const span = points.length ? points.at(-1).time - points[0].time : 0;
   const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%H:%M:%S" };
-  const empty = "No records yet";
+  const empty = join ? NO_WINDOW : "No records yet";
+  const live = (key) => (join ? line(key, "Live (flatters)", "live", { dash: "dot" }) : line(key, "Live", "live"));
 
   draw("accuracy-chart", [
     line("published_accuracy", "Published", "published", { width: 2.5 }, { zorder: 2 }),
-    line("live_accuracy", "Live", "live"),
+    live("live_accuracy"),
     line("baseline_majority", "Commoner label", "baseline", { dash: "dash" }),
     line("baseline_previous_label", "Previous label", "baseline", { width: 1 }, { opacity: 0.6 }),
   ], { x, y: { tickformat: ".0%", hoverformat: ".1%" }, shapes, empty });
   draw("loss-chart", [
     line("published_log_loss", "Published", "published", { width: 2.5 }, { zorder: 2 }),
-    line("live_log_loss", "Live", "live"),
+    live("live_log_loss"),
     line("baseline_log_loss", "Base rate", "baseline", { dash: "dash" }),
   ], { x, y: { rangemode: "tozero", hoverformat: ".3f" }, shapes, empty });
   draw("step-chart", [
     line("floor", "Floor in effect", "live", { shape: "hv", width: 2.5 }),
     line("alpha", "Alpha", "baseline", { shape: "hv", width: 1 }),
-  ], { x: { ...x, nticks: 4 }, y: { type: "log", dtick: 1, tickformat: "~g", hoverformat: ".3~g" }, shapes, empty: "Not learning here" });
+  ], { x: { ...x, nticks: 4 }, y: { type: "log", dtick: 1, tickformat: "~g", hoverformat: ".3~g" }, shapes, empty: join?.now ? empty : "Not learning here" });
+  if (join) {
+    draw("match-chart", [line("match_rate", "Matched", "published", { width: 2.5 })], {
+      x, y: { rangemode: "tozero", tickformat: "~%", hoverformat: ".2%" }, shapes, empty,
+    });
+  }
 
   const mostLag = Math.max(10, ...shown.map((point) => point.lag ?? 0));
   const faint = `${color("published")}22`;
@@ -83,6 +90,23 @@ export function drawHistory(points, drifts) {
     yaxis2: { overlaying: "y", side: "right", range: [0, 1.1 * mostLag], showgrid: false, zeroline: false, fixedrange: true, automargin: true, tickmode: "auto", hoverformat: ",.0f" },
     empty,
   });
+}
+
+function bound(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([s]) => seconds % s === 0) ?? [1, "s"];
+  return `${seconds / size} ${unit}`;
+}
+
+export function drawDelays(delays) {
+  const total = delays.reduce((sum, [, count]) => sum + count, 0);
+  const shown = total ? delays.slice(delays.findIndex(([, count]) => count)) : [];
+  draw("delay-chart", [{
+    type: "bar",
+    name: "Labels",
+    x: shown.map(([seconds]) => `≤ ${bound(seconds)}`),
+    y: shown.map(([, count]) => count / total),
+    marker: { color: color("published"), cornerradius: 3 },
+  }], { x: { type: "category" }, y: { tickformat: ".0%", hoverformat: ".1%" }, empty: "No label has matched an event yet" });
 }
 
 export function drawLanes(lanes, floor) {

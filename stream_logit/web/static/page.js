@@ -1,11 +1,12 @@
 // Asks the daemon for news once a second, and keeps the history that it has sent.
 
-import { drawCalibration, drawHistory, drawLanes } from "./charts.js";
+import { drawCalibration, drawDelays, drawHistory, drawLanes } from "./charts.js";
 import { age, showPanels, showVerdict } from "./panels.js";
 
 const FINE_SECONDS = 900;
 const KEPT_SECONDS = 86400;
 const RATE_SECONDS = 3;
+const MATCH_EVENTS = 1000;
 const range = document.getElementById("range");
 const login = document.getElementById("login");
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -13,11 +14,18 @@ let history = [];
 let latest = null;
 let heardAt = null;
 
+// Over the last events. Counts that fall mark a restart of the daemon.
+function matchRate({ matched, closed }) {
+  const before = history.findLast((old) => closed - old.closed >= MATCH_EVENTS || old.closed > closed);
+  return before?.closed < closed ? (matched - before.matched) / (closed - before.closed) : matched / closed;
+}
+
 function remember(points, now) {
   for (const point of points) {
     const before = history.findLast((old) => point.time - old.time >= RATE_SECONDS) ?? history[0];
     const learned = before ? point.learned - before.learned : -1;
     point.rate = learned >= 0 ? learned / (point.time - before.time) : null;
+    if (point.closed) point.match_rate = matchRate(point);
     point.serial = (history.at(-1)?.serial ?? 0) + 1;
     history.push(point);
   }
@@ -29,7 +37,8 @@ function remember(points, now) {
 function render() {
   if (!latest) return;
   showPanels(latest, history.at(-1)?.rate);
-  drawHistory(history.filter((point) => latest.time - point.time <= range.value), latest.drifts);
+  drawHistory(history.filter((point) => latest.time - point.time <= range.value), latest.drifts, latest.join);
+  if (latest.join) drawDelays(latest.join.delays);
   drawLanes(latest.lanes, latest.floor);
   drawCalibration(latest.quality.calibration.published);
 }

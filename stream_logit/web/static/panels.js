@@ -7,10 +7,12 @@ const short = (value) => (value >= 1e6 ? compact.format(value) : count(value));
 const percent = (value) => (value == null ? "–" : `${(100 * value).toFixed(1)}%`);
 const decimal = (value) => (value == null ? "–" : value.toFixed(3));
 
-export function age(seconds) {
+function span(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
-  return `${Math.max(0, Math.floor(seconds / size))} ${unit} ago`;
+  return `${Math.max(0, Math.floor(seconds / size))} ${unit}`;
 }
+
+export const age = (seconds) => `${span(seconds)} ago`;
 
 function element(tag, ...children) {
   const made = document.createElement(tag);
@@ -55,6 +57,33 @@ function showTiles(status, rate) {
   tile("learned", short(records.learned ?? 0), `${short(records.rejected ?? 0)} rejected, since start`);
 }
 
+function closing({ now, window, grace }, time) {
+  if (!now) return ["–", "not joining here"];
+  if (now.next_close == null) return ["–", "no event is waiting"];
+  const left = now.next_close - time;
+  if (now.is_silent || now.is_full) return ["on hold", left < 0 ? `due ${age(-left)}` : "", "bad"];
+  if (left >= 1) return [`in ${span(left)}`, `at ${new Date(now.next_close * 1000).toLocaleString([], { hour12: false })}`];
+  return ["now", now.is_waiting ? `window ${window}, grace ${grace}` : "catching up on older events"];
+}
+
+function showJoin({ join, time, published }) {
+  for (const part of document.querySelectorAll(".join")) part.hidden = !join;
+  if (!join) return;
+  const { events, labels, now } = join;
+  const closed = events.matched + events.unmatched;
+  const known = Object.values(labels).reduce((sum, each) => sum + each);
+  tile("matched", percent(closed ? events.matched / closed : null), closed ? `${short(events.matched)} of ${short(closed)}` : "no window has closed");
+  byId("closing-title").textContent = `${closed || published ? "Next" : "First"} window closes`;
+  tile("closing", ...closing(join, time));
+  const rejected = labels.rejected ? `; ${short(labels.rejected)} rejected` : "";
+  tile("held", short(now?.held), `limit ${short(join.maxLabels)}${rejected}`, now?.is_full ? "bad" : "");
+  for (const outcome of ["late", "duplicate", "orphan"]) {
+    tile(outcome, short(labels[outcome]), known ? `${percent(labels[outcome] / known)} of labels` : "none counted yet");
+  }
+  byId("flattery").textContent = "Go by the published figures: each event is scored by the version that was out when it happened. "
+    + `The live ones flatter, since that model has also learned the ${join.window} before the event, whose labels were not all in.`;
+}
+
 function showWeights(weights) {
   const largest = Math.max(1e-12, ...weights.map(([, weight]) => Math.abs(weight)));
   fill("weights", weights.flatMap(([name, weight]) => {
@@ -89,16 +118,17 @@ export function showPanels(status, rate) {
   const { owned, of } = status.shards;
   document.title = `${status.name} · stream-logit`;
   byId("name").textContent = status.name;
-  byId("source").textContent = `topic ${status.topic}${of > 1 ? ` · ${owned.length} of ${of} shards here` : ""}`;
+  byId("source").textContent = `topic ${status.topic}${status.join ? `, labels from ${status.join.topic}` : ""}${of > 1 ? ` · ${owned.length} of ${of} shards here` : ""}`;
   document.querySelector(".window").textContent = `over the last ${count(status.quality.records)} records`;
   showVerdict(status.verdict);
   fill("warnings", status.warnings.map((warning) => element("li", warning)));
   showTiles(status, rate);
+  showJoin(status);
   showWeights(status.published?.strongest ?? []);
   showConfusion(status.quality);
   fill("drifts", status.drifts.slice(-4).reverse().map((drift) => event(drift.time, drift.message)), "None seen");
   fill("reasons", Object.entries(status.reasons).map(([reason, n]) => element("span", `${reason} ${count(n)}`)));
-  fill("rejections", status.rejections.slice(0, 5).map(({ time, partition, offset, message }) => (
-    event(time, `Partition ${partition}, offset ${offset}: ${message}`)
+  fill("rejections", status.rejections.slice(0, 5).map(({ time, topic, partition, offset, message }) => (
+    event(time, `${status.join ? `${topic ?? status.topic}, partition` : "Partition"} ${partition}, offset ${offset}: ${message}`)
   )), "None");
 }
