@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-import yaml
 
-from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.cli import options as o
 from stream_logit.cli.printing import number, print_table, print_weights, printable
+from stream_logit.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from stream_logit.offline.check.survey import Survey, View
+    from stream_logit.offline.check.join.stretches import Stretch
 
-_MAX_FIELDS_SHOWN, _MAX_LABELS_SHOWN = 100, 8
 _TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet"}
 
 
@@ -30,16 +29,34 @@ def check(
     sample: Annotated[int, typer.Option(min=2, max=100_000, help="Messages to look at.")] = 2000,
     no_header: o.NoHeader = False,
     decimal_comma: o.DecimalComma = False,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Labels to join to the file's rows.")
+    ] = None,
 ) -> None:
     """Show how a topic's fields and labels would be read. Writes nothing."""
     settings = o.settings_from(config, assignments, servers, topic)
+    from stream_logit.cli.check_report import print_survey
     from stream_logit.files.columns import Expectation
-    from stream_logit.files.rows import read_rows
+    from stream_logit.files.rows import STANDARD_INPUT, read_rows
     from stream_logit.kafka.input.sampling import sample_topic
     from stream_logit.model.features import RecordRules
+    from stream_logit.offline.check.join.settings import changed
+    from stream_logit.offline.check.join.stretches import FileStretch
     from stream_logit.offline.check.survey import Survey
     from stream_logit.records.messages import Messages
 
+    if labels:
+        if not file or STANDARD_INPUT in (file, labels):
+            raise SettingsError(
+                "--labels needs two files, and neither can be -: check EVENTS --labels LABELS. For "
+                "two topics, pass --topic EVENTS --set join.topic=LABELS."
+            )
+        layout = {"no_header": no_header, "decimal_comma": decimal_comma}
+        files = FileStretch(file, **layout), FileStretch(labels, **layout)
+        as_json = changed(settings, {"format": "json"}, {"label_format": None})
+        return _check_files_joined(as_json, sample, files)
+    if settings.join.topic and not file:
+        return _check_topics_joined(settings, sample, has_config=config is not None)
     records = settings.records
     if file:
         records = records.model_copy(update={"format": "json"})
@@ -55,57 +72,42 @@ def check(
         print(f"The settings are valid, and {cluster.clients.servers} has the topic {name}.")
     if messages.size:
         in_table = file is not None and not _TABLES.isdisjoint(map(str.lower, file.suffixes))
-        _print_survey(Survey(messages, records, in_table))
+        print_survey(Survey(messages, records, in_table))
     else:
         print("It is empty, so there is nothing to sample.")
 
 
-def _print_survey(found: "Survey") -> None:
-    outcomes = ", ".join(f"{found.outcomes[o]:,} {o}" for o in ("learned", "rejected", "skipped"))
-    print(f"Of {found.outcomes.total():,} messages, these settings would give: {outcomes}.")
-    reasons = [(f"{count:,}", why, message) for why, (count, message) in found.rejections.items()]
-    print_table(reasons, "><<")
-    for note in found.notes:
-        print(note)
-    view, trial = found.view, found.trial
-    if any(text for text, *_ in view.labels):
-        print(f"\nLabels in {printable(trial.fields.label)}:")
-        labels = [(printable(text) or "(missing)", f"{n:,}", to) for text, n, to in view.labels]
-        print_table(labels[:_MAX_LABELS_SHOWN], "<><")
-    if view.fields:
-        _print_fields(view)
-    for warning in found.warnings[:_MAX_FIELDS_SHOWN]:
-        print(f"\n{warning}")
-    if not trial.learns:
-        print("\nNo settings were found under which anything is learned.")
-    elif found.suggested:
-        print(
-            f"\nThe settings below learn {trial.learned:,} of the messages, with a log loss of "
-            f"{trial.loss:.3f} (the base rate's is {trial.base_loss:.3f})."
-        )
-        if trial.loss >= trial.base_loss:
-            print("That is no gain yet: the sample is too small, or its fields say little.")
-        print("Suggested settings, to paste into the file that -c names:\n")
-        print(
-            yaml.safe_dump({"records": found.suggested}, sort_keys=False, allow_unicode=True),
-            end="",
-        )
-    else:
-        print("\nNo change of settings is suggested.")
+def _check_files_joined(settings: Settings, sample: int, files: "tuple[Stretch, Stretch]") -> None:
+    from stream_logit.cli.check_report import print_join
+    from stream_logit.offline.check.join.survey import JoinSurvey, NoJoinError, find_pairing
+
+    try:
+        print_join(JoinSurvey(*find_pairing([files], settings), settings, sample), {})
+    except NoJoinError as finding:
+        print(finding)
 
 
-def _print_fields(view: "View") -> None:
-    fields = sorted(view.fields.items(), key=lambda pair: -pair[1].present)[:_MAX_FIELDS_SHOWN]
-    rows = [("field", "read as", "missing", "distinct", "example", "")]
-    for path, field in fields:
-        missing = f"{1 - field.present / len(view.records):.0%}" if field.kinds else ""
-        kind, distinct = " and ".join(field.kinds) or field.unused, f"{field.distinct or ''}"
-        hint = field.note if field.setting else ""
-        rows.append((printable(path), kind, missing, distinct, printable(field.example, 28), hint))
-    print()
-    print_table(rows, "<<>><<")
-    if len(view.fields) > len(fields):
-        print(f"  and {len(view.fields) - len(fields):,} more fields")
+def _check_topics_joined(settings: Settings, sample: int, *, has_config: bool) -> None:
+    """Without a file of settings to paste into, those printed are a whole one."""
+    from stream_logit.cli.check_report import print_join
+    from stream_logit.offline.check.join.stretches import TopicStretch, overlaps
+    from stream_logit.offline.check.join.survey import JoinSurvey, NoJoinError, find_pairing
+
+    names = {"kafka.topic": settings.input_topic, "join.topic": settings.join.topic or ""}
+    place = {
+        "bootstrap_servers": ",".join(settings.kafka.bootstrap_servers),
+        "topic": settings.input_topic,
+    }
+    with o.connect(settings) as cluster:
+        events, labels = (TopicStretch(cluster, name, key) for key, name in names.items())
+        print(f"The settings are valid, and {cluster.clients.servers} has both topics.")
+        try:
+            paired = find_pairing(overlaps(events, labels), settings)
+        except NoJoinError as finding:
+            print(finding)
+            return
+        found = JoinSurvey(*paired, settings, sample, cluster.topic_settings)
+        print_join(found, {} if has_config else {"kafka": place})
 
 
 def feed(

@@ -14,6 +14,7 @@ from stream_logit.records.stamps import Stamper
 from stream_logit.settings.records import RecordSettings
 from tests.support import joins
 from tests.support.processes import ROOT
+from tests.test_check_join import settings_in
 
 PAGE = (ROOT / "docs/late-labels.md").read_text("utf-8")
 IDS = ["7", "07", "007", "0", "00", "9007199254740992", "9007199254740993", "1e5", "100000"]
@@ -57,6 +58,14 @@ def test_the_commands_lead_from_two_files_to_a_prediction(kafka, cli, start, tmp
     assert counts == joins.joined(events, labels, 1_800_000)[1]
     for feed in commands("stream-logit feed"):
         cli(*feed, "--bootstrap-servers", kafka.address)
+    of_topics, of_files = commands("stream-logit check")
+    report = cli(*of_topics).out.replace(kafka.address, "localhost:9092")
+    for name, topic in ours.items():
+        report = report.replace(topic, name)
+    assert report == blocks("text")[0] + "\n" + blocks("yaml")[0]
+    printed = settings_in(report)
+    del printed["kafka"], printed["join"]["topic"]
+    assert settings_in(cli(*of_files).out) == printed
     assert {tuple(run) for run in commands("stream-logit run")} == {("run", "-c", settings.name)}
     daemon = start({"join.grace": "1s"}, "-c", settings)
     daemon.until_published(len(events))

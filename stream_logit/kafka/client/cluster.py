@@ -12,6 +12,13 @@ from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
 
 EARLIEST, LATEST = -2, -1
 _SETTLE_SECONDS = 30
+_TOPIC_SETTINGS = (
+    "max.message.bytes",
+    "cleanup.policy",
+    "min.compaction.lag.ms",
+    "retention.ms",
+    "retention.bytes",
+)
 
 
 class Topic(NamedTuple):
@@ -62,7 +69,7 @@ class Cluster:
 
     def topic_settings(self, name: str) -> dict[str, str]:
         """Empty where we may not ask."""
-        resource = ConfigResource("topic", name, ["max.message.bytes", "cleanup.policy"])
+        resource = ConfigResource("topic", name, list(_TOPIC_SETTINGS))
         with kafka_errors():
             found = self._admin.describe_configs([resource], config_filter="all")
         return {key: entry["value"] for key, entry in found["topic"][name].items()}

@@ -1,6 +1,7 @@
 """Takes a sample of a topic without joining a group or writing anything."""
 
 import time
+from collections.abc import Iterator
 
 from stream_logit.kafka.client.cluster import EARLIEST, LATEST, Cluster
 from stream_logit.kafka.input.consumer import Input
@@ -18,21 +19,30 @@ def sample_topic(cluster: Cluster, topic: str, size: int) -> Messages:
     share = max(1, size // (2 * len(filled) or 1))
     oldest = {p: range(starts[p], min(starts[p] + share, ends[p])) for p in filled}
     newest = {p: range(max(oldest[p].stop, ends[p] - share), ends[p]) for p in filled}
-    return Messages.join(_read(cluster, topic, oldest) + _read(cluster, topic, newest))
+    halves = (read_spans(cluster, topic, spans, _PATIENCE_SECONDS) for spans in (oldest, newest))
+    # Each piece is copied at once, which lets go of the fetch that it lies in.
+    return Messages.join([Messages.join([piece]) for half in halves for piece in half])
 
 
-def _read(cluster: Cluster, topic: str, wanted: dict[int, range]) -> list[Messages]:
-    wanted, pieces = {p: span for p, span in wanted.items() if span}, []
+def read_spans(
+    cluster: Cluster, topic: str, wanted: dict[int, range], seconds: float
+) -> Iterator[Messages]:
+    """Keeps in `wanted` the offsets that have not been given yet."""
+    for partition in [p for p, span in wanted.items() if not span]:
+        del wanted[partition]
     if not wanted:
-        return []
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+        return
+    deadline = time.monotonic() + seconds
     with Input(cluster.clients, topic, len(wanted)) as source:
         source.add({partition: span.start for partition, span in wanted.items()})
         while wanted and time.monotonic() < deadline:
             for partition, messages in source.poll(0.2):
-                inside = int((messages.offsets < wanted[partition].stop).sum())
-                pieces.append(Messages.join([messages.cut(0, inside)]))
-            for partition in [p for p, span in wanted.items() if source.positions[p] >= span.stop]:
-                source.pause(partition)
-                del wanted[partition]
-    return pieces
+                stop = wanted[partition].stop
+                wanted[partition] = range(min(source.positions[partition], stop), stop)
+                if inside := int((messages.offsets < stop).sum()):
+                    yield messages.cut(0, inside)
+            for partition, span in list(wanted.items()):
+                wanted[partition] = range(source.positions[partition], span.stop)
+                if not wanted[partition]:
+                    source.pause(partition)
+                    del wanted[partition]

@@ -71,6 +71,16 @@ def survey_fields(
     return dict(fields)
 
 
+def is_epoch_time(*numbers: float) -> bool:
+    """They are times of our age, in one unit."""
+    first, last = _SECONDS_NOW
+    return any(all(first < n / unit < last for n in numbers) for unit in (1, 1e3, 1e6, 1e9))
+
+
+def names_an_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words_of(name))
+
+
 def _judge(path: str, name: str, summary: FieldSummary, enveloped: bool) -> tuple[str, str | None]:
     numbers, tokens = summary.numbers, summary.tokens
     words = set(words_of(name))
@@ -93,10 +103,9 @@ def _judge(path: str, name: str, summary: FieldSummary, enveloped: bool) -> tupl
     rising = len(numbers) >= _LEAST_TO_JUDGE and sum(
         a < b for a, b in pairwise(numbers)
     ) > 0.9 * len(numbers)
-    for unit in (1, 1e3, 1e6, 1e9):
-        if _SECONDS_NOW[0] * unit < min(numbers) and max(numbers) < _SECONDS_NOW[1] * unit:
-            return "looks like a timestamp", "ignore"
-    if whole and unique and (rising or words & _ID_WORDS):
+    if is_epoch_time(min(numbers), max(numbers)):
+        return "looks like a timestamp", "ignore"
+    if whole and unique and (rising or names_an_id(name)):
         return "looks like an id", "ignore"
     if whole and words & _CODE_WORDS:
         return "looks like a code, not a quantity", "categorical"

@@ -26,19 +26,28 @@ class Placing:
         self._spellings = {
             path: spellings(values, rules)
             for path, values in outline.values.items()
-            if path and not any(map(_is_old_state, path[:-1]))
+            if path and not any(map(is_old_state, path[:-1]))
         }
         self.notes: list[str] = []
 
     def best(self) -> FieldSettings:
         label, root = self._named_label() or self._guessed_label(), self._given.root
         if label is None:
-            found = self._at(root or dotted(self._envelope()))
+            found = self._at(root or dotted(envelope_of(self._outline)))
         elif self._is_given(label) or dotted(label).startswith(f"{root}."):
             found = self._at(root or "", label)
         else:
             found = self._best_root(label)
-        if found.root and found.root != root:
+        return self._noted(found)
+
+    def in_given_root(self) -> FieldSettings:
+        return self._noted(self._at(self._given.root or ""))
+
+    def label_by_name(self) -> Keys | None:
+        return self._named_label() or next(iter(self._with_a_labels_name()), None)
+
+    def _noted(self, found: FieldSettings) -> FieldSettings:
+        if found.root and found.root != self._given.root:
             self.notes.append(
                 f"The records seem to be inside an envelope, at {quoted(found.root)}."
             )
@@ -78,8 +87,7 @@ class Placing:
 
         return max(named, key=merit, default=None)
 
-    def _guessed_label(self) -> Keys | None:
-        """Two values alone are no evidence: most such fields are ordinary features."""
+    def with_two_values(self) -> list[Keys]:
         paired = [
             path
             for path, found in self._spellings.items()
@@ -88,8 +96,16 @@ class Placing:
         paired.sort(
             key=lambda path: (not self._sounds_like_a_label(path), not self._is_truth(path))
         )
-        likely = [path for path in reversed(paired) if self._sounds_like_a_label(path)]
+        return paired
+
+    def _with_a_labels_name(self) -> list[Keys]:
+        likely = list(filter(self._sounds_like_a_label, reversed(self.with_two_values())))
         likely.sort(key=lambda path: (path[-1].lower() in _ALSO_FEATURES, not self._is_truth(path)))
+        return likely
+
+    def _guessed_label(self) -> Keys | None:
+        """Two values alone are no evidence: most such fields are ordinary features."""
+        paired, likely = self.with_two_values(), self._with_a_labels_name()
         likely += [path for path in reversed(paired) if self._stands_like_a_label(path)]
         self.notes.append(f"No record has the label {quoted(self._given.label)}.")
         others = [dotted(path) for path in paired if path not in likely[:1]]
@@ -101,8 +117,8 @@ class Placing:
         if not likely:
             self.notes.append(
                 "No field looks like a label. If one is, name it with --set records.label=NAME. "
-                "Labels that arrive on another topic can be joined with join.topic; see "
-                "docs/late-labels.md."
+                "Labels that arrive apart can be joined: check with --set join.topic=LABELS, or "
+                "for a file with --labels FILE. See docs/late-labels.md."
             )
         return likely[0] if likely else None
 
@@ -153,22 +169,11 @@ class Placing:
     def _would_leak(self, label: Keys, depth: int) -> bool:
         """A change event has the row's earlier state, or its changed fields, beside the row."""
         root, name = label[:depth], label[self._start_of_name(label)]
-        return any(map(_is_old_state, self._outline.children[root])) or any(
+        return any(map(is_old_state, self._outline.children[root])) or any(
             path[:depth] == root and path[depth] != label[depth] and name in path[depth:]
             for path in self._spellings
             if len(path) > depth
         )
-
-    def _envelope(self) -> Keys:
-        """With no label to go by, the usual names are followed."""
-        root: Keys = ()
-        while inner := [
-            (*root, key)
-            for key in self._outline.children.get(root, ())
-            if (*root, key) in self._outline.children and _is_content(key)
-        ]:
-            root = inner[0]
-        return root
 
     def _at(self, root: str, label: Keys | None = None) -> FieldSettings:
         inside = f"{root}." if root else ""
@@ -186,6 +191,18 @@ class Placing:
         return amended(self._given, {"root": root or None, "label": name, "encoded": encoded})
 
 
+def envelope_of(outline: Outline) -> Keys:
+    """With no label to go by, the usual names are followed."""
+    root: Keys = ()
+    while inner := [
+        (*root, key)
+        for key in outline.children.get(root, ())
+        if (*root, key) in outline.children and _is_content(key)
+    ]:
+        root = inner[0]
+    return root
+
+
 def _names_a_label(key: str, is_truth: bool) -> bool:
     """`target_os` and `travel_class` are features, but a 0/1 `churn_next_month` is not."""
     words = [word for word in words_of(key) if word not in _FILLER_WORDS]
@@ -197,8 +214,8 @@ def _names_a_label(key: str, is_truth: bool) -> bool:
 
 
 def _is_content(key: str) -> bool:
-    return not (_is_old_state(key) or _CONTENT_WORDS.isdisjoint(words_of(key)))
+    return not (is_old_state(key) or _CONTENT_WORDS.isdisjoint(words_of(key)))
 
 
-def _is_old_state(key: str) -> bool:
+def is_old_state(key: str) -> bool:
     return not _OLD_STATE_WORDS.isdisjoint(words_of(key))

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from stream_logit.base.errors import RecordError, quoted
+from stream_logit.compiled.jit import Ints
 from stream_logit.model.features import RecordRules
 from stream_logit.model.json_codec import decode_json, has_registry_prefix
 from stream_logit.model.needs import needs_of
@@ -57,13 +58,23 @@ class Survey:
     """`outcomes` and `rejections` go by the settings given, and `trial` by those suggested.
 
     `view` goes by those suggested too, but still has the fields that they would leave out.
+    With `classes`, the messages are events to which a join gave those, and no label is looked for.
     """
 
-    def __init__(self, messages: Messages, settings: RecordSettings, in_table: bool = False):
+    def __init__(
+        self,
+        messages: Messages,
+        settings: RecordSettings,
+        in_table: bool = False,
+        classes: Ints | None = None,
+    ) -> None:
         self.outcomes, self.rejections = Counter[str](), dict[str, tuple[int, str]]()
         self.notes: list[str] = []
         self._documents: list[Any] = []
-        self._sample, self._given = Sample(self._read(messages, settings)), settings.fields()
+        payloads, self._given = self._read(messages, settings), settings.fields()
+        self._sample = Sample(
+            [*payloads.values()], None if classes is None else classes[[*payloads]]
+        )
         self._trials_left = _MOST_TRIALS
         self.trial = self._sample.trial(self._given)
         self.view = View(self._documents, self._given)
@@ -75,7 +86,12 @@ class Survey:
                 "and check again."
             )
         elif self._documents:
-            self._improve(in_table)
+            placing = Placing(Outline(self._documents), self._sample, self._given, in_table)
+            if classes is None:
+                self._find_label(placing)
+            else:
+                self._adopt(placing.in_given_root(), placing.notes)
+            self._improve()
 
     @property
     def suggested(self) -> dict[str, Any]:
@@ -94,16 +110,16 @@ class Survey:
             by_field.pop(advice.field, None)
         return [*(advice.message for advice in self.trial.advice), *by_field.values()]
 
-    def _read(self, messages: Messages, settings: RecordSettings) -> list[bytes]:
-        """Those that are JSON, or can be turned into it."""
-        reader, payloads = Reader(settings), []
+    def _read(self, messages: Messages, settings: RecordSettings) -> dict[int, bytes]:
+        """Those that are JSON, or can be turned into it, by position."""
+        reader, payloads = Reader(settings), {}
         for position, value in enumerate(messages.values()):
             try:
                 headers = messages.headers(position)
                 payload = None if value is None else reader.to_json(value, headers)
                 if payload is not None:
                     self._documents.append(decode_json(payload))
-                    payloads.append(payload)
+                    payloads[position] = payload
                 self.outcomes["learned" if reader.example(payload) else "skipped"] += 1
             except RecordError as error:
                 self.outcomes["rejected"] += 1
@@ -111,11 +127,12 @@ class Survey:
                 self.rejections[error.reason] = count + 1, message
         return payloads
 
-    def _improve(self, in_table: bool) -> None:
-        placing = Placing(Outline(self._documents), self._sample, self._given, in_table)
+    def _find_label(self, placing: Placing) -> None:
         self._adopt(placing.best(), placing.notes)
         changes, notes = class_settings(self.view.labels, self.view.rules)
         self._adopt(amended(self.trial.fields, changes), notes)
+
+    def _improve(self) -> None:
         if not self.trial.learned:
             return
         self._drop_harmful_encodings()

@@ -1,13 +1,13 @@
 """Tries settings by learning a sample with them, so that nothing is suggested on faith."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from stream_logit.compiled.jit import Floats
+from stream_logit.compiled.jit import Floats, Ints
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.quality.advice import Advice
 from stream_logit.records.messages import Messages
@@ -53,10 +53,13 @@ class Trial:
 
 
 class Sample:
-    def __init__(self, payloads: Sequence[bytes]) -> None:
+    """With `classes`, the payloads are events to which a join gave those."""
+
+    def __init__(self, payloads: Sequence[bytes], classes: Ints | None = None) -> None:
         # In their own order, sorted labels would flatter any settings.
         order = np.random.default_rng(0).permutation(len(payloads))
         self._messages = Messages.of([payloads[at] for at in order])
+        self._classes = None if classes is None else classes[order].astype(np.uint8)
         self._tried: dict[FieldSettings, Trial] = {}
 
     def trial(self, fields: FieldSettings) -> Trial:
@@ -70,6 +73,9 @@ class Sample:
         reading, losses = reader.read(self._messages), np.full(self._messages.size, np.nan)
         if not reading.batch.size:
             return Trial(fields, losses, False, np.nan, [])
+        if self._classes is not None:
+            batch = reading.batch._replace(labels=self._classes[reading.kept])
+            reading = replace(reading, batch=batch)
         outcomes = list(pipeline.learn(reading))
         labels = np.concatenate([outcome.labels for outcome in outcomes])
         logits = np.concatenate([outcome.live for outcome in outcomes])

@@ -1,0 +1,1 @@
+"""`check` on events and the labels that follow them."""

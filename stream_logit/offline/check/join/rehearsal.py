@@ -1,0 +1,87 @@
+"""Joins the stretches under the settings to be suggested, with the daemon's own parts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints
+from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.table import NO_LABEL, LabelTable
+from stream_logit.offline.check.join.pairing import Pairing
+from stream_logit.offline.check.join.stretches import Stretch
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.records.reading import Reading
+from stream_logit.records.stamps import Stamper
+from stream_logit.settings.join import leaving_out, only, unlabeled
+from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.schema import Settings
+
+_LEAST_LABELLED = 0.25  # of the sample, or rare labels could bear out no setting
+
+
+class Rehearsal:
+    """Of the events whose window is over by `end`, which are `closed`, some were `labelled`.
+
+    `sample` has about `size` of them, and `classes` says what each would be learned as.
+    """
+
+    def __init__(self, pairing: Pairing, settings: Settings, end: int, size: int) -> None:
+        join, self.rejections = settings.join, Counter[tuple[str, str]]()
+        self._examples: dict[tuple[str, str], str] = {}
+        self.features = unlabeled(leaving_out(settings.records, settings.records.time, join.id))
+        table, of_labels = (
+            LabelTable(join.window_ms, join.grace_ms),
+            join.of_labels(settings.records),
+        )
+        names = ("join.label_id", "join.label_time")
+        for reading in self._read(pairing.labels.stretch, of_labels, join.id_of_labels, names):
+            labels = reading.messages.take(reading.kept)
+            table.add(labels.ids, labels.times, reading.batch.labels)
+        self.closed = self.labelled = 0
+        self._draw, self._size = np.random.default_rng(0), size
+        self.sample, self.classes = Messages.of([]), np.empty(0, np.int64)
+        self._lots = np.empty(0)
+        names = ("join.id", "records.time")
+        for reading in self._read(pairing.events.stretch, self.features, join.id, names):
+            events = reading.messages.take(reading.kept)
+            events = events.take(np.flatnonzero(events.times + join.window_ms <= end))
+            classes = table.classes(events.ids, events.times)
+            self.closed += events.size
+            self.labelled += int((classes != NO_LABEL).sum())
+            learned = np.flatnonzero((classes != NO_LABEL) | (join.unmatched == "negative"))
+            self._keep_some(events.take(learned), classes[learned].clip(0))
+
+    def _read(
+        self, stretch: Stretch, records: RecordSettings, id: str | None, names: tuple[str, str]
+    ) -> Iterator[Reading]:
+        stamper, checks = Stamper(records, id, by_key=not id), Checks(id, records.time, names)
+        reader = Reader(only(records, ()))
+        for messages in stretch.read(records):
+            reading = checks.passed(reader.read(stamper.stamp(messages)))
+            for each in reading.rejections:
+                self.rejections[stretch.name, each.reason] += 1
+                self._examples.setdefault((stretch.name, each.reason), each.message)
+            yield reading
+
+    def _keep_some(self, events: Messages, classes: Ints) -> None:
+        """Those with the lowest lots are a fair sample, of all and of the positives alike."""
+        lots = np.append(self._lots, self._draw.random(events.size))
+        classes, order = np.append(self.classes, classes), np.argsort(lots)
+        positives = order[classes[order] == 1][: round(_LEAST_LABELLED * self._size)]
+        kept = np.union1d(order[: self._size], positives)
+        old, new = kept[kept < self.sample.size], kept[kept >= self.sample.size] - self.sample.size
+        self.sample = Messages.join([self.sample.take(old), events.take(new)])
+        self.classes, self._lots = classes[kept], lots[kept]
+
+    @property
+    def favours_positives(self) -> bool:
+        return self.sample.size > self._size
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{count:,} of {name} would be rejected ({reason}): {self._examples[name, reason]}."
+            for (name, reason), count in self.rejections.items()
+        ]
