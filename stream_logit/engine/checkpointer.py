@@ -100,9 +100,9 @@ class Checkpointer:
     ) -> None:
         role, observer = self._pipeline.role, self._observer
         try:
-            model = candidate and candidate.to_model(
-                self._settings, observer.measures(), self._clock
-            )
+            model = None
+            if candidate:
+                model = candidate.to_model(self._settings, observer.measures(), self._clock)
             self._store.commit(replace(checkpoint, model=model))
             # Only now is any of it a fact that others may act on.
             if offer:
