@@ -51,3 +51,20 @@ def test_a_change_in_another_file_is_compiled_anew(compiled):
 def test_it_runs_where_nothing_can_be_written(compiled):
     (file := compiled / "__pycache__").touch()  # not even root can make a folder in a file
     assert run(compiled, HOME=str(file), XDG_CACHE_HOME=str(file)) == [b"2", b"0"]
+
+
+AFTER_WARM_UP = """
+from stream_logit.daemon.warm_up import warm_up
+from stream_logit.settings.sources import validate_settings
+from stream_logit.learning import sentinels, watching
+from stream_logit.records import batch
+
+warm_up(validate_settings({}))
+assert sentinels.judge_extremes.signatures and watching.change_kind.signatures
+assert batch._place.signatures
+"""
+
+
+@pytest.mark.long
+def test_what_only_messy_records_need_is_compiled_before_the_first_record():
+    subprocess.run([sys.executable, "-c", AFTER_WARM_UP], cwd=ROOT, check=True)

@@ -32,8 +32,19 @@ def warm_up(settings: Settings) -> None:
     batch = driver.intake.reader.read(Messages.of(values)).batch
     Snapshot.of(pipeline.publishable().to_model(settings, {})).score(batch)
     pipeline.restore(pipeline.save())
+    _warm_up_messy_records(pipeline, driver.intake.reader)
     if small.shards > 1:
         merge([pipeline.publisher.contribution(pipeline.save()).share(1.0)] * 2, 8)
+
+
+def _warm_up_messy_records(pipeline: Pipeline, reader: Reader) -> None:
+    """A sparse number, a sentinel, and a repeated key, which only the library reads."""
+    values = [b'{"label": 0, "x": 1, "x": 2}']
+    for n in range(400):
+        sparse = b', "s": %d' % (n % 7 + 1) if n % 3 == 0 else b""
+        values.append(b'{"label": %d, "y": %d%s}' % (n % 2, n % 11 if n % 5 else -9999, sparse))
+    pipeline.learner.learn(reader.read(Messages.of(values)).batch)
+    pipeline.learner.freeze()
 
 
 def _warm_up_join() -> None:

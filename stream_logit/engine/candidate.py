@@ -23,10 +23,15 @@ class Candidate:
     def records(self) -> int:
         return sum(self.learned_by_shard.values())
 
-    def to_model(
-        self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock | None = None
+    def to_model(self, settings: Settings, quality: dict[str, dict[str, float]]) -> Model:
+        """For users' programs, which expect plain dicts."""
+        model = self.to_compact_model(settings, quality, Clock())
+        return model.model_copy(update={"numeric": dict(model.numeric.items())})
+
+    def to_compact_model(
+        self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock
     ) -> Model:
-        snapshot, now = self.snapshot, (clock or Clock()).now()
+        snapshot, now = self.snapshot, clock.now()
         intercept = float(snapshot.rows[0] @ snapshot.mix)
         return Model(
             name=settings.model_name,

@@ -102,7 +102,7 @@ class Checkpointer:
         try:
             model = None
             if candidate:
-                model = candidate.to_model(self._settings, observer.measures(), self._clock)
+                model = candidate.to_compact_model(self._settings, observer.measures(), self._clock)
             self._store.commit(replace(checkpoint, model=model))
             # Only now is any of it a fact that others may act on.
             if offer:

@@ -181,10 +181,10 @@ class Scaler:
             yield slot, Mixture(below, above, absent, *spread)
 
     def save(self, slots: Ints) -> dict[str, Table]:
-        rows, surveyed = self._numbers[slots], self._surveyed(slots)
+        surveyed = self._surveyed(slots)
         return {
-            "scaler": rows[:, :KIND].copy(),
-            "scaler_kinds": rows[:, KIND:].copy(),
+            "scaler": self._numbers[slots, :KIND],
+            "scaler_kinds": self._numbers[slots, KIND:],
             "scaler_stream": self._tables.stream.copy(),
             "surveyed": surveyed,
             "surveys": self._surveys[surveyed],

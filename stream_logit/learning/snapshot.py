@@ -13,6 +13,7 @@ from stream_logit.compiled.simd import WIDTH, load, store, total
 from stream_logit.learning.clamping import Mixture, best_clamp
 from stream_logit.learning.index import build_index, find_slots, prefetch_ahead
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE, LANES
+from stream_logit.learning.number_weights import NumberWeights
 from stream_logit.learning.sentinels import RAW_LIMIT
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
 from stream_logit.model.features import Feature
@@ -117,20 +118,14 @@ class Snapshot:
         slots = self.find(batch.keys) if slots is None else slots
         return batch.bounds, slots, batch.values, self.scaling, self.clip
 
-    def by_name(self) -> dict[str, dict[str, Any]]:
+    def by_name(self) -> dict[str, Any]:
         """The weights, laid out as in a published model. A number without spread is left out."""
         numbers = numeric_slots(self.names)
         numbers = numbers[self.scaling[numbers, PER_UNIT] != 0]
-        terms = zip(self.weights[numbers].tolist(), self.scaling[numbers].tolist(), strict=True)
-        kinds: dict[str, dict[str, Any]] = {"numeric": {}, "categorical": {}, "text": {}}
-        for name, (weight, (center, per_unit)) in zip(
-            self.names.take(numbers).each(), terms, strict=True
-        ):
-            kinds["numeric"][name[1:].decode()] = {
-                "weight": weight,
-                "center": center,
-                "scale": 1 / per_unit,
-            }
+        center, per_unit = self.scaling[numbers].T
+        columns = np.stack([self.weights[numbers], center, 1 / per_unit])
+        numeric = NumberWeights(self.names.take(numbers), columns)
+        kinds: dict[str, Any] = {"numeric": numeric, "categorical": {}, "text": {}}
         for name, slots, tokens in self.names.tokens_by_field():
             kind, path, _ = Feature.decode(name)
             kinds[kind].setdefault(path, {}).update(

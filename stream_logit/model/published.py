@@ -9,7 +9,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 from typing_extensions import TypedDict
 
 from stream_logit.base.atomic_file import write_atomically
@@ -67,6 +74,11 @@ class Model(BaseModel):
         if needs := sorted({*self.needs, *needs_of(self._field_settings(), paths)}):
             vars(self).update(format=FORMAT_WITH_NEEDS, needs=needs)
         return self
+
+    @field_serializer("numeric")
+    def _as_dict(self, numeric: Mapping[str, NumericWeight]) -> dict[str, NumericWeight]:
+        """The daemon holds its own model's numbers in a mapping that is no dict."""
+        return dict(numeric.items())
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
@@ -143,7 +155,8 @@ class Model(BaseModel):
 
     def strongest(self, count: int = 20) -> list[tuple[str, float]]:
         """Feature names and weights, largest in size first."""
-        found = [(path, term["weight"]) for path, term in self.numeric.items()]
+        numbers = ((path, term["weight"]) for path, term in self.numeric.items())
+        found = heapq.nlargest(count, numbers, key=lambda pair: abs(pair[1]))
         for kind, fields in (("categorical", self.categorical), ("text", self.text)):
             for path, weights in fields.items():
                 least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)

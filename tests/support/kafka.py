@@ -51,6 +51,10 @@ class Kafka:
         self.admin.delete_topics([name])[name].result()
         wait_for(lambda: not self.partitions(name))
 
+    def expire(self, name, before):
+        (deleted,) = self.admin.delete_records([TopicPartition(name, 0, before)]).values()
+        deleted.result()
+
     def partitions(self, name):
         topic = self.admin.list_topics(timeout=30).topics.get(name)
         return sum(p.leader >= 0 for p in topic.partitions.values()) if topic else 0

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from tests.support import streams
@@ -43,8 +42,7 @@ def test_a_setting_that_cannot_change_is_refused_by_name(kafka, on, start, stopp
 
 def test_an_expired_offset_stops_it_or_is_counted(kafka, on, start, stopped):
     kafka.send(stopped, RECORDS[1000:])
-    (deleted,) = kafka.admin.delete_records([TopicPartition(stopped, 0, 1300)]).values()
-    deleted.result()
+    kafka.expire(stopped, 1300)
     daemon = start(on(stopped))
     assert daemon.exit_code() == 1 and "300 records were deleted unread" in daemon.log
     daemon = start(on(stopped) | GO_ON)

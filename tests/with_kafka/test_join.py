@@ -7,7 +7,6 @@ from functools import partial
 
 import pandas as pd
 import pytest
-from confluent_kafka import TopicPartition
 
 from tests.support import audit, joins
 from tests.support.joins import joined
@@ -194,7 +193,7 @@ def test_lost_labels_stop_it_or_their_events_are_skipped(kafka, topics, run, sta
     run(settings, 2000)
     kafka.send(settings["kafka.topic"], joins.messages(EVENTS.iloc[2000:]))
     if loss == "expired":
-        kafka.admin.delete_records([TopicPartition(labels, 0, 2000)]).popitem()[1].result()
+        kafka.expire(labels, 2000)
     else:
         kafka.delete(labels)
         kafka.send(kafka.create(labels), joins.messages(LABELS.iloc[2000:]))

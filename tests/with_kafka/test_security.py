@@ -141,7 +141,8 @@ def test_a_join_needs_only_to_read_the_label_topic_too(secured, start):
     daemon = start(settings := settings_for(secured, topic) | join)
     assert daemon.exit_code() == 1 and "denied access" in daemon.log
     acls = documented_acls(join["join.topic"], "daemon with a join")
-    secured.kafka.admin.create_acls(acls).popitem()[1].result()
+    for created in secured.kafka.admin.create_acls(acls).values():
+        created.result()
     start(settings).until_metric("checkpointed_records", 500)
 
 
