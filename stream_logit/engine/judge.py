@@ -26,7 +26,10 @@ class Judge:
 
     def begin_round(self, frozen: Frozen, *, gate: bool) -> None:
         self.latest.add(frozen)
-        self.on_trial, self.trial, self._credit = frozen if gate else None, Trial(), _JUDGED_IN_FULL
+        self.on_trial, self.trial = frozen if gate else None, Trial()
+
+    def renew_credit(self) -> None:
+        self._credit = _JUDGED_IN_FULL
 
     def next_change(self, time: int) -> int:
         """The first later time at which records meet other weights."""

@@ -93,6 +93,7 @@ class Publisher:
         """Freezes a new candidate, and returns the model to publish now, if any."""
         self._has_released = True
         self._plan_rehearsal(learned)
+        self.judge.renew_credit()
         frozen: Frozen | None
         if not self._settings.publish.gate:
             self.freeze(learned, offsets, peers)

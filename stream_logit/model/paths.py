@@ -41,6 +41,8 @@ class PathRules:
         self._sparse = _any_of([*settings.sparse, *settings.vectors])
         self._vectors = list(map(glob_regex, settings.vectors))
         self._encoded = list(map(glob_regex, settings.encoded))
+        named = [*self._exact, *filter(None, self._own), *self._holders, *settings.encoded]
+        self._any_named = _any_of([*named, "*.*"])
         self._cached_role: Callable[[str], Role] = lru_cache(maxsize=16_384)(self._role)
         self.skips_deletes = self.role(DELETED) is Role.IGNORE
 
@@ -66,6 +68,10 @@ class PathRules:
             elif globs and role is not Role.IGNORE:
                 role = next((globbed for glob, globbed in globs if glob.fullmatch(prefix)), role)
         return role
+
+    def is_ordinary(self, key: str) -> bool:
+        """Whether no setting speaks of this member of the record. Quick, and may err towards no."""
+        return not (self._any_named.fullmatch(key) or (self.root and self._encoded))
 
     def holds_wanted(self, path: str) -> bool:
         """Whether the label, the weight or a field that is listed by its exact path lies inside."""

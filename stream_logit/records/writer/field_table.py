@@ -101,7 +101,10 @@ class FieldTable:
         path = key if within == s.RECORD else f"{outer}.{key}"
         if path == DELETED and rules.skips_deletes:
             return s.DELETE_MARK, path, 1, field, False
-        decision = self._decide_path(field, path, depth + 1)
+        if within == s.RECORD and len(key) < MAX_NAME_BYTES // 4 and rules.is_ordinary(key):
+            decision = s.AUTO, key, depth + 1, self._twins.setdefault(key, field), False
+        else:
+            decision = self._decide_path(field, path, depth + 1)
         action = decision[0]
         if key.strip().lower() in self._like_label and action != s.LABEL:
             self._add_hint(field, path)
