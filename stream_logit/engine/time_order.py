@@ -22,10 +22,8 @@ class Queue:
 
     def __init__(self) -> None:
         self._pieces = deque[Messages]()
-        self._times, self._gone = (
-            np.zeros(0, np.int64),
-            0,
-        )  # those of some that have left come first
+        # The times of some that have left come first.
+        self._times, self._gone = np.zeros(0, np.int64), 0
         self.usual = self.turns = np.zeros(0, np.int64)
 
     @property
@@ -86,7 +84,7 @@ def next_slice(
     if len(pieces) <= 1:
         return (pieces[0], usual[0]) if pieces else None
     order = np.argsort(np.concatenate(turns), kind="stable")
-    return Messages.join(pieces).take(order), np.concatenate(usual)[order]
+    return Messages.join(pieces, order), np.concatenate(usual)[order]
 
 
 @kernel
@@ -95,12 +93,24 @@ def _find_usual(times: Ints, usual: Ints) -> None:
     for m in range(len(usual)):
         at = len(times) - len(usual) + m
         before, after = min(at, LOOKAHEAD), min(len(times) - 1 - at, LOOKAHEAD)
-        time = times[at]
+        time = usual[m] = times[at]
+        if before == after == LOOKAHEAD and _is_in_line(times, at):
+            continue
         if before >= _FEWEST_NEIGHBOURS:
             time = _held_by(times, at, time, before, -1)
         if after >= _FEWEST_NEIGHBOURS:
             time = _held_by(times, at, time, after, 1)
         usual[m] = time
+
+
+@inline
+def _is_in_line(times: Ints, at: int) -> bool:
+    """The farther of those compared, a majority on each side, agree with it. That is usual."""
+    time, agree = times[np.uint64(at)], True
+    for step in range(_COMPARED // 2, _COMPARED):
+        away = 1 + step * (LOOKAHEAD - 1) // (_COMPARED - 1)
+        agree &= (times[np.uint64(at - away)] <= time) & (time <= times[np.uint64(at + away)])
+    return agree
 
 
 @inline

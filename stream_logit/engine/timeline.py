@@ -15,7 +15,7 @@ from stream_logit.learning.snapshot import Snapshot
 from stream_logit.records.names import Names
 
 NEVER = np.iinfo(np.int64).max
-MOST_KEPT, _LEAST_KEPT, _KEPT_BYTES = 16, 3, 64 << 20  # for each window
+MOST_KEPT, _LEAST_KEPT, _KEPT_BYTES = 16, 3, 48 << 20  # for each window
 _ARRAYS = ("rows", "mix", "scaling")
 
 

@@ -61,13 +61,15 @@ class Messages(NamedTuple):
         return made
 
     @staticmethod
-    def join(pieces: Sequence["Messages"]) -> "Messages":
-        """A copy that holds nothing else."""
+    def join(pieces: Sequence["Messages"], order: Ints | None = None) -> "Messages":
+        """A copy that holds nothing else. `order` is as for `take`, and names each once."""
         size = sum(int((piece.ends - piece.key_starts).sum()) for piece in pieces)
         joined = Messages.blank(np.empty(size + SLACK, np.uint8), sum(p.size for p in pieces))
-        count = at = 0
+        places, count, at = np.arange(joined.size), 0, 0
+        if order is not None:
+            places[order] = places.copy()
         for piece in pieces:
-            at, count = _append(piece, joined, count, at), count + piece.size
+            at, count = _append(piece, joined, places[count:], at), count + piece.size
         return joined
 
     @property
@@ -114,9 +116,9 @@ def _texts(headers: bytes) -> Iterator[bytes]:
 
 
 @kernel
-def _append(source: Messages, target: Messages, count: int, at: int) -> int:
-    for m in range(len(source.starts)):
-        first, to = source.key_starts[m], count + m
+def _append(source: Messages, target: Messages, places: Ints, at: int) -> int:
+    for m in range(np.uint64(len(source.starts))):
+        first, to = source.key_starts[m], np.uint64(places[m])
         copy_bytes(source.data, first, source.ends[m] - first, target.data, at)
         target.key_starts[to], target.key_lengths[to] = at, source.key_lengths[m]
         target.starts[to], target.lengths[to] = source.starts[m] - first + at, source.lengths[m]

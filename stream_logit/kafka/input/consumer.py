@@ -15,7 +15,8 @@ from stream_logit.kafka.client.cluster import LATEST, Cluster
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.records.messages import NO_TIME, Messages
 
-_FETCH_BYTES = 4 << 20
+# A reply ends each partition with part of a batch, which is sent again, so small shares are dear.
+_FETCH_BYTES, _HELD_BYTES, _LEAST_SHARE = 4 << 20, 16 << 20, 256 << 10
 # A record ends the wait at once, and empty replies cost CPU. But a broker takes one request at a
 # time, so one for partitions at their end must not keep those that are behind waiting.
 _IDLE_WAIT_MS, _BUSY_WAIT_MS = 2000, 10
@@ -35,7 +36,9 @@ class Input:
         self._topic, self._cluster = topic, cluster
         self._consumer = clients.consumer(
             fetch_max_bytes=_FETCH_BYTES,
-            max_partition_fetch_bytes=max(_FETCH_BYTES // partitions, 256 << 10),
+            max_partition_fetch_bytes=min(
+                max(_HELD_BYTES // partitions, _LEAST_SHARE), _FETCH_BYTES
+            ),
             max_poll_records=1 << 30,
         )
         self.positions: dict[int, int] = {}
