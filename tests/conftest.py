@@ -48,7 +48,7 @@ def _runs_tests_with_kafka(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that mostly wait start first, while the others keep the processor busy."""
+    """Long tests, which mostly wait, start first, while the others keep the processor busy."""
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 

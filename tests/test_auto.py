@@ -19,10 +19,12 @@ def against_the_best_floor(kind):
 
 
 @pytest.mark.parametrize("kind", streams.DRIFTS)
+@pytest.mark.long
 def test_auto_is_within_three_percent_of_the_best_fixed_floor(kind):
     assert against_the_best_floor(kind) < 1.03
 
 
+@pytest.mark.long
 def test_auto_beats_every_fixed_floor_where_calm_and_drift_alternate():
     assert against_the_best_floor("alternating") < 1
 
@@ -40,6 +42,7 @@ def drift_events(readings, settings=None):
     return events
 
 
+@pytest.mark.long
 def test_a_million_steady_records_raise_at_most_one_event():
     def readings():
         draw, pool = np.random.default_rng(1), read(streams.steady(50_000))
@@ -84,6 +87,7 @@ def published_losses(records, clean, settings):
 @pytest.mark.parametrize(
     ("every", "start"), [(1000, 10_000), (1000, 10_900), (200, 10_130), (3000, 11_500)]
 )
+@pytest.mark.long
 def test_the_gate_lets_no_ruined_model_through_and_opens_again(floor, every, start):
     records, draw = streams.steady(33_000, seed=start), np.random.default_rng(start)
     records, clean = records[:32_000], records[32_000:]
@@ -97,6 +101,7 @@ def test_the_gate_lets_no_ruined_model_through_and_opens_again(floor, every, sta
     assert max(published_losses(records[: start + 5000], clean, settings).values()) > 1.5 * before
 
 
+@pytest.mark.long
 def test_the_gate_opens_for_a_concept_that_has_really_changed():
     records = streams.flipping(22_000, 10_000)
     settings = {"publish.gate": True, "publish.every_records": 1000}

@@ -268,6 +268,7 @@ def test_without_a_header_the_last_column_is_the_label(tmp_path, weights_from, e
 
 
 @pytest.mark.parametrize("name", ["clean.csv", "zipped.jsonl.gz", "table.parquet", "book.xlsx"])
+@pytest.mark.long
 def test_standard_input_is_read_like_a_file(cli, tmp_path, name):
     file = saved(tmp_path, name, SAME[name])
     command = [*COMMAND, "evaluate", "-", "--json"]

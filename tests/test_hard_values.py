@@ -131,6 +131,7 @@ def test_ordinary_data_gets_no_warning(tmp_path):
     assert warnings_about(tmp_path, streams.mixed(15_000)) == []
 
 
+@pytest.mark.long
 def test_bursts_of_one_label_are_named_and_shuffling_repairs_them(tmp_path):
     clean, bursts = streams.steady(40_000, norm=1.5), []
     for first in range(0, len(clean), 2000):

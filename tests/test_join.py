@@ -204,6 +204,7 @@ class Live:
         return rig.monitor.view()
 
 
+@pytest.mark.long
 def test_an_event_is_learned_when_its_window_closes_and_waiting_is_no_lag():
     view = (live := Live()).until(64)
     assert (view.totals.records["learned"], view.lag, view.join.next_close) == (
@@ -219,6 +220,7 @@ def test_an_event_is_learned_when_its_window_closes_and_waiting_is_no_lag():
     assert view.totals.join.labels["late"] == counts["late"]
 
 
+@pytest.mark.long
 def test_a_silent_label_producer_holds_the_learning_until_it_has_caught_up():
     (live := Live()).until(100)
     view = live.until(200, labels=False)
@@ -273,6 +275,7 @@ def test_a_held_label_takes_at_most_48_bytes_also_while_the_table_grows_and_shri
         tracemalloc.stop()
 
 
+@pytest.mark.long
 def test_the_checkpoint_grows_with_neither_the_labels_held_nor_the_events_waiting():
     def size(gap):
         events, labels = joins.clicks_and_labels(600_000 // gap, gap=gap)
@@ -336,6 +339,7 @@ def in_runs(count):
     return records
 
 
+@pytest.mark.long
 def test_the_published_loss_is_that_of_the_version_current_at_each_events_time():
     live = Live({"publish.every_seconds": 2, "metrics.window": 100_000})
     live.events, live.labels = joins.late_stream(in_runs(8000), start=NOW, gap=50, delay=5000)

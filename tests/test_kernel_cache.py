@@ -42,12 +42,14 @@ def run(compiled, **env):
     return subprocess.check_output(command, cwd=compiled.parents[1], env=usual | env).split()
 
 
+@pytest.mark.long
 def test_a_change_in_another_file_is_compiled_anew(compiled):
     assert [run(compiled), run(compiled)] == [[b"2", b"0"], [b"2", b"1"]]
     (compiled / "inner.py").write_text(INNER % 3)
     assert run(compiled) == [b"3", b"0"]
 
 
+@pytest.mark.long
 def test_it_runs_where_nothing_can_be_written(compiled):
     (file := compiled / "__pycache__").touch()  # not even root can make a folder in a file
     assert run(compiled, HOME=str(file), XDG_CACHE_HOME=str(file)) == [b"2", b"0"]

@@ -167,6 +167,7 @@ def test_a_warm_start_is_not_wiped_out_by_the_first_steps(floor, standardized):
     assert live_loss(later, settings) > 1.04 * loss_on(start, later)
 
 
+@pytest.mark.long
 def test_sampled_negatives_are_corrected_to_the_true_rate():
     records = streams.clicks(40_000)
     records = [{key: r[key] for key in ("C1", "C2", "C3", "label")} for r in records]

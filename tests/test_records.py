@@ -196,6 +196,7 @@ RECORDS = st.fixed_dictionaries(
 )
 @settings(max_examples=150)
 @given(st.lists(RECORDS | st.binary(max_size=30) | VALUES.map(lambda v: {"label": v}), max_size=25))
+@pytest.mark.long
 def test_no_bytes_crash_the_reader_or_leave_a_weight_that_is_not_finite(model, messages):
     chosen = validate_settings({"model": model | {"max_features": 8}})
     pipeline = Pipeline(chosen)

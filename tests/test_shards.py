@@ -12,6 +12,7 @@ def ratios(records, settings, keyed):
 
 
 @pytest.mark.parametrize("kind", ["rotating", "abrupt"])
+@pytest.mark.long
 def test_on_a_drifting_stream_they_are_within_three_percent(kind):
     assert max(ratios(streams.drifting(kind, 40_000), {}, sharding.by_quartile_of_x0)) < 1.03
 

@@ -69,6 +69,7 @@ def left_behind(kind, partitions=1, settings=None, seconds_a_turn=0, count=90_00
 
 
 @pytest.mark.parametrize("kind", ["hot", "turning", "late change"])
+@pytest.mark.long
 def test_a_backlog_leaves_a_right_and_judged_model_at_any_speed(kind):
     best = min(left_behind(kind, 1, {"publish.every_records": n})[0] for n in (1000, 10_000))
     for partitions, seconds_a_turn in ((1, 0), (12, 0), (12, 3)):

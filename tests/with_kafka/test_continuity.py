@@ -40,6 +40,18 @@ def test_a_setting_that_cannot_change_is_refused_by_name(kafka, on, start, stopp
     assert kafka.facts(stopped)["learned"] == 1000
 
 
+def test_a_field_that_is_ignored_later_is_gone_from_the_next_version_on(kafka, on, start):
+    private = [record | {"mail": f"{record['label']}@example.org"} for record in RECORDS]
+    (daemon := start(on(topic := kafka.filled(private[:1000])))).until_published(1000)
+    daemon.until(lambda: "example.org" in daemon.get("/metrics").text)
+    daemon.stop()
+    kafka.send(topic, private[1000:])
+    daemon = start(on(topic) | {"records.ignore": "mail"})
+    assert "example.org" not in json.dumps(served := daemon.until_published(2000))
+    daemon.until_metric("published_version", served["version"])
+    assert daemon.samples("weight") and "example.org" not in daemon.get("/metrics").text
+
+
 def test_an_expired_offset_stops_it_or_is_counted(kafka, on, start, stopped):
     kafka.send(stopped, RECORDS[1000:])
     kafka.expire(stopped, 1300)
