@@ -47,7 +47,8 @@ def test_a_field_that_is_ignored_later_is_gone_from_the_next_version_on(kafka, o
     daemon.stop()
     kafka.send(topic, private[1000:])
     daemon = start(on(topic) | {"records.ignore": "mail"})
-    assert "example.org" not in json.dumps(served := daemon.until_published(2000))
+    served = daemon.until_published(2000)
+    assert "example.org" not in json.dumps(served)
     daemon.until_metric("published_version", served["version"])
     assert daemon.samples("weight") and "example.org" not in daemon.get("/metrics").text
 
