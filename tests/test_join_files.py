@@ -8,6 +8,7 @@ import pytest
 from stream_logit import evaluate
 from tests.support import joins
 from tests.support.joins import joined
+from tests.support.oracles import log_loss
 
 SETTINGS = {"join.id": "id", "join.window": "1m", "records.time": "time"}
 EVENTS, LABELS = joins.clicks_and_labels(3000)
@@ -30,6 +31,19 @@ def test_labels_and_counts_are_those_of_pandas(cli, files, tmp_path):
     assert json.loads(found)["join"] == counts and min(counts.values()) > 0
     assert pd.read_csv(out).label.tolist() == closed.label.tolist()
     assert f"{counts['late']} late" in cli("evaluate", *files(labels=labels), SETTINGS).out
+
+
+def test_all_figures_cover_the_events_that_had_a_version(cli, files, tmp_path):
+    found = cli("evaluate", *files(), SETTINGS, "--json", "--predictions", tmp_path / "out.csv").out
+    found, rows = json.loads(found), pd.read_csv(tmp_path / "out.csv")
+    rows = rows[rows.published != 0.5]
+    assert found["scored"] == len(rows) == pytest.approx(found["records"] - 1600, abs=2)
+    assert found["baselines"]["positive_rate"] == pytest.approx(rows.label.mean())
+    for model in ("live", "published"):
+        expected = log_loss(rows.label.to_numpy(), rows[model].to_numpy())
+        assert found[model]["log_loss"] == pytest.approx(expected)
+    assert f"the {len(rows):,} events after" in cli("evaluate", *files(), SETTINGS).out
+    assert "0.5 throughout" in cli("evaluate", *files(EVENTS.iloc[:900]), SETTINGS).out
 
 
 @pytest.mark.parametrize(("name", "window"), joins.LATE_STREAMS.items())

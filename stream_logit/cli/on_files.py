@@ -64,7 +64,12 @@ def evaluate(
         result.plot(plot)
     if as_json:
         keys = ["records", "rejected", "skipped", "live", "published", "baselines"]
-        keys += ["loss_by_floor", "drift_events", "warnings", *(["join"] if labels else [])]
+        keys += [
+            "loss_by_floor",
+            "drift_events",
+            "warnings",
+            *(["join", "scored"] if labels else []),
+        ]
         print_json({key: getattr(result, key) for key in keys})
     else:
         _print_evaluation(result)
@@ -90,7 +95,11 @@ def _print_evaluation(result: "Evaluation") -> None:
     rows.append(("previous label", "", number(base["previous_label"], ".2%"), ""))
     print_table(rows, "<>>>")
     if result.join:
-        print("Published: the version that existed when each event happened, or else 0.5.")
+        if result.scored < result.records:
+            print(f"These cover the {result.scored:,} events after the first version.")
+            print("Published: the version that existed when each event happened.")
+        else:
+            print("Published: 0.5 throughout, as no event that was learned came after a version.")
         print("Live: it knows a window's worth of labels that nobody had then, so it flatters.")
     elif result.model.version <= 10:
         print("Until the first version (publish.every_records), the published model scores 0.5.")

@@ -41,7 +41,10 @@ _MAX_DRIFTS_KEPT = 1000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`model` is what the daemon would publish at the end, and `live_model` what it holds."""
+    """`model` is what the daemon would publish at the end, and `live_model` what it holds.
+
+    The figures cover the last `scored` records.
+    """
 
     records: int
     rejected: int
@@ -57,11 +60,15 @@ class Evaluation:
     _scorecard: Scorecard = field(repr=False)
     join: dict[str, int] | None = None
 
+    @property
+    def scored(self) -> int:
+        return self._scorecard.records
+
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Accuracy and loss over the file, beside the baselines."""
         with needs_extra("plot"):
             from stream_logit.offline.plots import plot_evaluation
-        plot_evaluation(self._scorecard, self.drift_events, Path(path))
+        plot_evaluation(self._scorecard, self.records - self.scored, self.drift_events, Path(path))
 
 
 def without_broker(settings: Settings, labels: str | None = None) -> Settings:
@@ -119,7 +126,7 @@ class _Replay(Observer):
         self._settings, self._passed_over = settings, PassedOver(source)
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
         self._labels_passed_over = PassedOver(settings.join.topic or "")
-        self._predictions, self._unpublished = predictions, 0
+        self._predictions, self._unpublished, self._positives = predictions, 0, 0
         if predictions:
             predictions.write(b"label,live,published\n")
 
@@ -131,7 +138,12 @@ class _Replay(Observer):
             self._drifts.append(drift.record)
         if count := len(outcome.labels):
             published = np.zeros(count) if outcome.published is None else outcome.published
-            self._unpublished += count * (outcome.published is None)
+            if outcome.published is None:
+                self._unpublished += count
+            elif self._settings.join.topic and self._unpublished:
+                # A whole window had no model. At 0.5 it would outweigh the rest.
+                self._scorecard, self._unpublished = Scorecard(self._settings), 0
+            self._positives += int(outcome.labels.sum())
             logits = np.array([outcome.live, published])
             self._scorecard.add(outcome.labels, logits, outcome.lanes)
             if self._predictions:
@@ -167,10 +179,9 @@ class _Replay(Observer):
             raise StreamLogitError(NO_MATCH)
         self._passed_over.conclude(pipeline.learned)
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
-        positives = int(card.blocks[:, 1].sum())
         advice = [
             *pipeline.review.advice(driver.intake.reader),
-            about_labels(pipeline.learned, positives),
+            about_labels(pipeline.learned, self._positives),
             *(about_join(joined, joined) if joined else ()),
         ]
         losses = (measures[model]["log_loss"] for model in MODELS)

@@ -22,9 +22,9 @@ def check_picture_name(path: Path) -> None:
         raise SettingsError(f"The plot {path} must end in .png, .svg or .pdf.")
 
 
-def plot_evaluation(card: Scorecard, drifts: list[int], path: Path) -> None:
+def plot_evaluation(card: Scorecard, unscored: int, drifts: list[int], path: Path) -> None:
     means = card.blocks / card.blocks[:, [WEIGHT]]
-    at = np.minimum(np.arange(1, len(means) + 1) * card.block_size, card.records)
+    at = unscored + np.minimum(np.arange(1, len(means) + 1) * card.block_size, card.records)
     figure = Figure((10, 6.5), layout="constrained")
     accuracy, loss = figure.subplots(2, sharex=True)
     for axes, sums, title in ((accuracy, RIGHT, "accuracy"), (loss, LOSS, "log loss")):
