@@ -251,6 +251,15 @@ def test_labels_that_end_early_or_never_begin_hold_a_backlog_too(sent):
     assert rig.pipeline.learned < (EVENTS.time < LABELS.time[sent]).sum() + 150
 
 
+def test_recent_labels_that_were_loaded_before_their_events_are_no_silence():
+    events, labels = joins.clicks_and_labels(3000, start=NOW - 320_000)
+    labels, rig = labels[labels.time < NOW - 20_000], Rig(TIMED)
+    rig.labels.send(joins.messages(labels), 0, [NOW - 2000] * len(labels))
+    rig.topic.send(joins.messages(events), 0, [NOW - 1000] * len(events))
+    assert not rig.idle(30).idle(30).idle().monitor.view().join.is_silent
+    assert labels_learned(rig) == joined(events, labels, 60_000, NOW + YEAR)[0].label.tolist()
+
+
 def test_at_the_limit_it_pauses_names_the_setting_and_drops_no_label():
     rig = run(EVENTS, LABELS, {"join.max_labels": 200})
     rig.monitor.has_joined = True

@@ -78,8 +78,11 @@ class LabelClock:
         first, last = int(self.arrivals.min()), int(self.arrivals.max())
         if last - self.last_label > self._settings.wait_ms:
             return False  # old labels were loaded, so Kafka cannot say which events came after
-        since_first, since_last = map(self._events.count_since, (max(first, 0), max(last, 0) + 1))
-        if since_first is None or since_last is None:
+        starts = (0, max(first, 0), max(last, 0) + 1)
+        every, since_first, since_last = map(self._events.count_since, starts)
+        if every is None or since_first is None or since_last is None:
             return None
+        if since_last == every:
+            return False  # likewise: the labels were loaded before any event
         stretch = since_last / (max(since_first - since_last, 0) + 1)
         return (len(self.arrivals) - 1) * math.log1p(stretch) > SURPRISE
