@@ -165,6 +165,13 @@ def test_what_would_stop_the_join_is_named(check, labels, said):
     assert said in check(EVENTS, labels)[0]
 
 
+def test_a_wrong_id_and_swapped_files_are_named_before_the_findings(check):
+    report, settings, _ = check(EVENTS, LABELS, {"join.id": "user"})
+    assert "finds an event by 'user'" in report.partition("The id is")[0] and settings == PLAIN
+    assert "be swapped" in check(LABELS, EVENTS)[0].partition("The id is")[0]
+    assert "be swapped" not in report
+
+
 def test_labels_need_a_file_of_events(cli):
     assert "join.topic" in cli("check", "--labels", "clicks.csv", expect=2).err
 

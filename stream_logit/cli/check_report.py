@@ -86,7 +86,8 @@ def _print_delays(found: JoinSurvey) -> None:
         print(f"Delays over {spoken(delays.horizon)} would not show in this sample.")
     at = SPANS.index(best)
     spans = sorted({*SPANS[max(at - 2, 0) : at + 3], found.settings.join.window}, key=milliseconds)
-    shares = [f"{delays.share_within(milliseconds(span)):.0%}" for span in spans]
+    # Rounded down, so that a window just short of the wanted share does not seem to reach it.
+    shares = [f"{int(100 * delays.share_within(milliseconds(span)) + 1e-6)}%" for span in spans]
     print()
     print_table([["window", *spans], ["catches", *shares]], "<" + ">" * len(spans))
     is_enough = delays.share_within(milliseconds(best)) >= WANTED_SHARE

@@ -1,7 +1,7 @@
 """How labels would be joined to their events, and the settings for that."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from stream_logit.settings.records import FieldSettings
 from stream_logit.settings.schema import Settings
 
 _OF_THE_LABELS = {"label", "positive", "negative", "absent_label"}
+_MOSTLY = 0.9
 
 
 class NoJoinError(Exception):
@@ -83,8 +84,9 @@ class JoinSurvey:
         self.pairing, self._times, self._given = pairing, times, given
         settings, notes = settings_for(pairing, times, given)
         time = _in_words(times, "Kafka's timestamp")
-        self.notes = [f"The id is {_id_in_words(pairing.ids)}.", f"The time is {time}.", *notes]
         self.delays = delays = Delays(pairing, times)
+        found = [f"The id is {_id_in_words(pairing.ids)}.", f"The time is {time}."]
+        self.notes = [*self._mistakes(), *found, *notes]
         # Whole files are all there will be, so a window must leave events to learn.
         is_all = not (config_of or pairing.labels.stretch.cut)
         self.best_window = delays.window(delays.horizon / 2 if is_all else math.inf)
@@ -133,10 +135,20 @@ class JoinSurvey:
         }
         return {key: section for key, section in sections.items() if section}
 
+    def _mistakes(self) -> Iterator[str]:
+        """They come first, since the rest of the report would reassure."""
+        join = self._given.join
+        if join.id_of_labels and not self.pairing.is_given:
+            named = listing([*dict.fromkeys(filter(None, (join.id, join.id_of_labels)))])
+            yield (
+                f"The settings are wrong: no label finds an event by {named}. "
+                "What follows is for the id that was found instead."
+            )
+        if self.delays.share_within(-1) > _MOSTLY:
+            yield "Nearly all labels come before their event, so the two may be swapped."
+
     def _about_ids(self) -> list[str]:
         found, pairing = [], self.pairing
-        if self._given.join.id_of_labels and not pairing.is_given:
-            found.append("No label finds an event by the id that the settings name.")
         if pairing.distinct < 0.99:
             found.append(
                 f"{1 - pairing.distinct:.0%} of the events repeat an id. A label counts for each "
