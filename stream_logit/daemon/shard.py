@@ -79,9 +79,12 @@ class Shard:
     def _resume_labels(
         self, labels: Subscription, state: State | None, role: Role, stack: ExitStack
     ) -> LabelInput:
-        """What was saved counts only if both topics are still the ones that it was saved for."""
-        saved = state.facts.get("join") if state else None
+        """What was saved counts only for the same two topics, and labels read the same way."""
+        saved, settings = state.facts.get("join") if state else None, self._context.settings
         is_ours = saved and saved["topic"] == labels.name
+        if saved and saved.get("read_as") != settings.join.way_of_reading(settings.records):
+            log.info("The settings for reading labels have changed, so they are read again.")
+            is_ours = False
         if not (is_ours and state and state.facts["topic_id"] == self._events.topic.id):
             saved = None
         resumed = labels.resume(saved, stack)

@@ -11,6 +11,7 @@ from stream_logit.settings.section import KafkaName, Section
 
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ROLES = ("ignore", "categorical", "numeric", "text", "vectors")
+_GIVE_A_LABEL = {"format", "message", "encoded", "root", "time", "label", "positive", "negative"}
 _NO_FIELD = "\0"
 
 
@@ -95,6 +96,11 @@ class JoinSettings(Section):
         }
         changes["bare"] = events.bare and bool(changes["schema_file"])
         return only(events, ()).model_copy(update=changes)
+
+    def way_of_reading(self, events: RecordSettings) -> dict[str, Any]:
+        """What decides a label's id, time and class. Labels read another way are read again."""
+        reading = self.of_labels(events).model_dump(mode="json", include=_GIVE_A_LABEL)
+        return reading | {"id": self.id_of_labels}
 
 
 def _or_else(given: str | None, usual: str | None) -> str | None:

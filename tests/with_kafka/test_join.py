@@ -204,6 +204,13 @@ def test_lost_labels_stop_it_or_their_events_are_skipped(kafka, topics, run, sta
     assert weights_of(daemon.until_published(len(kept))) == expected(kept)
 
 
+def test_labels_that_a_wrong_setting_rejected_count_once_it_is_corrected(topics, run, start):
+    daemon = start((settings := topics()) | {"join.label_id": "user"})
+    daemon.until_metric("join_labels_total", len(LABELS), outcome="rejected")
+    daemon.stop()
+    assert weights_of(run(settings, len(EVENTS))) == expected()
+
+
 def test_a_missing_label_topic_is_named(kafka, on, start):
     daemon = start(on(kafka.create()) | {"join.topic": f"absent{time.time_ns()}"})
     assert daemon.exit_code() == 1 and "Check join.topic" in daemon.log

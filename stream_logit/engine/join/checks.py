@@ -4,6 +4,9 @@ from stream_logit.base.errors import RecordError, quoted
 from stream_logit.records.messages import NO_ID
 from stream_logit.records.reading import Reading
 
+OF_EVENTS = ("join.id", "records.time")
+OF_LABELS = ("join.id or join.label_id", "records.time or join.label_time")
+
 
 class Checks:
     """`settings` are the names of those that give the id and the time."""

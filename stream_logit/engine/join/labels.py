@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_logit.base.clock import Clock
 from stream_logit.compiled.jit import Ints
-from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.checks import OF_LABELS, Checks
 from stream_logit.engine.join.table import LabelTable
 from stream_logit.engine.ports import Partitions
 from stream_logit.engine.source import Source, waiting_for_schemas
@@ -45,7 +45,7 @@ class Labels:
         self._settings, self._reader = join, Reader(records)
         stamper = Stamper(records, join.id_of_labels, by_key=not join.id_of_labels)
         self.source = Source(partitions, clock, stamper, join)
-        self._checks = Checks(join.id_of_labels, records.time, ("join.label_id", "join.label_time"))
+        self._checks = Checks(join.id_of_labels, records.time, OF_LABELS)
         self.table = LabelTable(join.window_ms, join.grace_ms)
         self._unread: Messages | None = None
         self._added, self._marks = 0, deque([_Mark(0, dict(self.source.offsets))])

@@ -11,7 +11,7 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Ints
-from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.checks import OF_EVENTS, Checks
 from stream_logit.engine.join.label_clock import SURPRISE, WITNESSES, LabelClock
 from stream_logit.engine.join.labels import Labels
 from stream_logit.engine.join.table import NO_LABEL
@@ -49,7 +49,8 @@ class Join:
         if given.saved:
             self._label_clock.arrivals = given.saved.arrays["label_arrivals"]
             self._label_clock.last_label = saved["last_label"]
-        self._checks = Checks(settings.join.id, settings.records.time, ("join.id", "records.time"))
+        self._checks = Checks(settings.join.id, settings.records.time, OF_EVENTS)
+        self._way_of_reading = settings.join.way_of_reading(settings.records)
         self._counts = Counter[str](saved.get("counts", {}))
         self._counts_every_orphan = given.counts_every_orphan
         self._has_gap: bool = given.has_gap or saved.get("has_gap", False)
@@ -199,6 +200,7 @@ class Join:
     def save(self) -> State:
         facts: dict[str, Any] = self.labels.save() | {
             "topic": self._settings.topic,
+            "read_as": self._way_of_reading,
             "counts": dict(self._counts),
             "last_label": self._label_clock.last_label,
             "has_gap": self._has_gap,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream_logit.compiled.jit import Ints
-from stream_logit.engine.join.checks import Checks
+from stream_logit.engine.join.checks import OF_EVENTS, OF_LABELS, Checks
 from stream_logit.engine.join.table import NO_LABEL, LabelTable
 from stream_logit.offline.check.join.pairing import Pairing
 from stream_logit.offline.check.join.stretches import Stretch
@@ -35,16 +35,14 @@ class Rehearsal:
             LabelTable(join.window_ms, join.grace_ms),
             join.of_labels(settings.records),
         )
-        names = ("join.label_id", "join.label_time")
-        for reading in self._read(pairing.labels.stretch, of_labels, join.id_of_labels, names):
+        for reading in self._read(pairing.labels.stretch, of_labels, join.id_of_labels, OF_LABELS):
             labels = reading.messages.take(reading.kept)
             table.add(labels.ids, labels.times, reading.batch.labels)
         self.closed = self.labelled = 0
         self._draw, self._size = np.random.default_rng(0), size
         self.sample, self.classes = Messages.of([]), np.empty(0, np.int64)
         self._lots = np.empty(0)
-        names = ("join.id", "records.time")
-        for reading in self._read(pairing.events.stretch, self.features, join.id, names):
+        for reading in self._read(pairing.events.stretch, self.features, join.id, OF_EVENTS):
             events = reading.messages.take(reading.kept)
             events = events.take(np.flatnonzero(events.times + join.window_ms <= end))
             classes = table.classes(events.ids, events.times)
