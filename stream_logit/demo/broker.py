@@ -1,7 +1,7 @@
 """One Apache Kafka node on loopback, as a child process that cannot outlive this one."""
 
 import base64
-import socket
+import re
 import subprocess
 import sys
 import time
@@ -12,10 +12,11 @@ from typing import Self
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.demo.jars import java, kafka_jars
+from stream_logit.demo.ports import HOST, checked_port, free_port
 
-_HOST = "127.0.0.1"
 _START_SECONDS = 120
 _STARTED = "Kafka Server started"
+_TRACE_HEADING = re.compile(r"(?=\w).*(Exception|Error)")
 # Its input closes when this process ends, however that happens.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
 _JVM_OPTIONS = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
@@ -37,16 +38,6 @@ _ONE_NODE = {
 }
 
 
-def free_port(wanted: int = 0) -> int:
-    try:
-        with socket.create_server((_HOST, wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        raise StreamLogitError(
-            f"Cannot listen on port {wanted}: {error.strerror}. Choose another with --port."
-        ) from None
-
-
 def new_cluster_id() -> str:
     return "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
 
@@ -62,11 +53,12 @@ class LocalBroker:
         format_options: Sequence[str] = (),
         cluster_id: str | None = None,
     ) -> None:
-        self.directory, self.port = directory.resolve(), free_port(port)
-        self.address = f"{_HOST}:{self.port}"
+        self.directory = directory.resolve()
+        self.port = checked_port(port) if port else free_port()
+        self.address = f"{HOST}:{self.port}"
         self.log_file = self.directory / "kafka.log"
         self._format_options = ("-t", cluster_id or new_cluster_id(), *format_options)
-        controller = f"{_HOST}:{free_port()}"
+        controller = f"{HOST}:{free_port()}"
         self._properties = {
             **_ONE_NODE,
             "controller.quorum.voters": f"1@{controller}",
@@ -149,5 +141,6 @@ class LocalBroker:
 
     def failure(self, what: str) -> StreamLogitError:
         lines = self.log_file.read_text(errors="replace").splitlines()
-        causes = [line for line in lines if "Exception" in line or "Error" in line] or lines or [""]
+        # The last heading of a stack trace is the root cause; the log goes on about shutting down.
+        causes = list(filter(_TRACE_HEADING.match, lines)) or lines or [""]
         return StreamLogitError(f"The local Kafka {what}: {causes[-1][:300]} (see {self.log_file})")

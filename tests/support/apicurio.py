@@ -8,8 +8,8 @@ from pathlib import Path
 
 import requests
 
-from stream_logit.demo.broker import free_port
 from stream_logit.demo.jars import NoLocalKafkaError, download_jars, fetched, java
+from stream_logit.demo.ports import free_port
 from tests.support.services import unavailable
 from tests.support.waiting import wait_for
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import requests
 import yaml
 
-from stream_logit.demo.broker import free_port
+from stream_logit.demo.ports import free_port
 from tests.support.processes import ROOT
 from tests.support.services import program
 

@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from stream_logit.demo.broker import LocalBroker, free_port
+from stream_logit.demo.broker import LocalBroker
 from stream_logit.demo.jars import NoLocalKafkaError, java, kafka_jars
+from stream_logit.demo.ports import free_port
 from tests.support.kafka import Kafka
 from tests.support.waiting import wait_for
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -11,7 +12,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from stream_logit.demo.broker import free_port
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.demo.ports import free_port
 from tests.support import streams
 from tests.support.browser import opened, plotted
 from tests.support.kafka import Kafka
@@ -125,6 +127,16 @@ def test_the_broker_keeps_its_data_and_leaves_no_jvm_even_when_killed(tmp_path):
             assert [message.value() for message in kafka.read(topic)] == [b"kept"]
             getattr(broker, ending)()
             wait_for(lambda children=children: gone(children))
+
+
+def test_a_broker_that_cannot_start_names_the_cause(tmp_path):
+    broker = local_broker(tmp_path)
+    with (
+        socket.create_server(("127.0.0.1", broker.port)),
+        pytest.raises(StreamLogitError, match="Address already in use"),
+        broker,
+    ):
+        pass
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

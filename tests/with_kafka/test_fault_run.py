@@ -11,7 +11,8 @@ import pytest
 from confluent_kafka import KafkaException
 
 from stream_logit import ModelFollower
-from stream_logit.demo.broker import free_port, new_cluster_id
+from stream_logit.demo.broker import new_cluster_id
+from stream_logit.demo.ports import free_port
 from tests.support import audit, streams
 from tests.support.kafka import Kafka
 from tests.support.oracles import weights_of

@@ -9,7 +9,7 @@ from confluent_kafka import admin
 from cryptography.hazmat.primitives import serialization
 
 from stream_logit import ModelFollower
-from stream_logit.demo.broker import free_port
+from stream_logit.demo.ports import free_port
 from tests.support import audit, joins, streams
 from tests.support.kafka import Kafka
 from tests.support.processes import ROOT
