@@ -25,6 +25,7 @@ def test_a_standby_says_so_serves_the_model_and_takes_over(kafka, on, start, end
     assert standby.until_published(half) == served and "giving it up" not in owner.log
     assert standby.get("/static/status.json").json()["verdict"]["headline"] == "Standing by"
     owner.process.send_signal(ending)
+    owner.exit_code()  # else it may learn the rest itself, for its last checkpoint
     kafka.send(topic, MESSAGES[3000:])
     served = standby.until_published(len(good := audit.good_ones(MESSAGES)))
     assert weights_of(served) == unbroken_weights(good, FIXED) and standby.metric("standby") == 0
