@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks import harness, joins, payloads
+from benchmarks import harness, joins, parts, payloads
 from benchmarks.harness import Run, Usage, preloaded, produced, run_command, run_daemon, spread
 from stream_logit import OnlineLogit
 from tests.support.processes import COMMAND
@@ -315,6 +315,9 @@ def main():
             results.report(table)
         if arguments.click and any(part in "join: memory" for part in arguments.only):
             joins.memory(kafka, arguments.click // 2)
+        if any(part in "parts" for part in arguments.only):
+            counts = {kind: n for kind in ("dense", "click") if (n := getattr(arguments, kind))}
+            parts.report(kafka, counts, Path(folder), arguments.repeats)
 
 
 if __name__ == "__main__":

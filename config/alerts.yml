@@ -1,16 +1,54 @@
-# A comparison with 0 drops NaN, which standbys and unjudged models report.
 groups:
   - name: stream-logit
     rules:
+      # Each drift begins the evidence anew, so the verdict may lapse for a moment.
       - alert: StreamLogitWorseThanBaseline
-        expr: >
-          avg by (name) (stream_logit_log_loss{model="published"} > 0 and on (instance) stream_logit_standby == 0)
-          >= avg by (name) (stream_logit_baseline_log_loss > 0 and on (instance) stream_logit_standby == 0)
-        for: 10m
+        expr: max by (name) (avg_over_time(stream_logit_verdict{verdict="no_better"}[5m])) > 0.7
+        for: 7m
         labels: {severity: critical}
         annotations:
           summary: "The published model {{ $labels.name }} is no better than guessing."
           action: Check the labels upstream and the warnings on the daemon's page. Import a backup to roll back, and consider publish.gate.
+
+      - alert: StreamLogitLeak
+        expr: max by (name) (stream_logit_warnings{kind="leak"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "One field alone gives the label of {{ $labels.name }}, so its figures flatter."
+          action: The page and the log name the field. Unless it is known at the time of prediction, list it in records.ignore.
+
+      - alert: StreamLogitFieldMissing
+        expr: max by (name) (stream_logit_warnings{kind="field_missing"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A field that {{ $labels.name }} learned from is now null, absent or renamed."
+          action: The page and the log name the field. Check the producer.
+
+      - alert: StreamLogitFieldRescaled
+        expr: max by (name) (stream_logit_warnings{kind="field_rescaled"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A number that {{ $labels.name }} learns from has changed its scale."
+          action: The page and the log name the field. Restore its unit, or send it under a new name.
+
+      - alert: StreamLogitFieldNew
+        expr: max by (name) (stream_logit_warnings{kind="field_new"}) > 0
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.name }} is learning from a new field."
+          action: The page and the log name the field. If it was renamed, restore the name; if it is not known at the time of prediction, list it in records.ignore.
+
+      - alert: StreamLogitLabelRate
+        expr: max by (name) (stream_logit_warnings{kind="label_rate"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The share of positives that {{ $labels.name }} gets has jumped."
+          action: Check how labels are made and sampled upstream. If the change is real, the alert ends by itself.
 
       - alert: StreamLogitModelStale
         expr: >
@@ -32,6 +70,14 @@ groups:
         annotations:
           summary: "{{ $labels.name }} is falling behind its topic."
           action: See whether /readyz says it is paused. Otherwise publish less often, batch at the producer, or add shards and instances.
+
+      - alert: StreamLogitStalled
+        expr: max by (name) (stream_logit_stalled_shards) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records wait for {{ $labels.name }}, and a shard takes no checkpoints."
+          action: The page names the shard. Read /readyz and the log of its owner, and start an instance if it has none.
 
       - alert: StreamLogitRejectionsHigh
         expr: >

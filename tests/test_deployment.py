@@ -8,6 +8,7 @@ import yaml
 
 from stream_logit import load_settings
 from stream_logit.observe.metrics import MetricsCollector
+from stream_logit.quality.health.wording import HEALTH_KINDS
 from tests.support import joins
 from tests.support.engine import START, Rig
 from tests.support.processes import ROOT
@@ -19,8 +20,9 @@ RULES = {
     for rule in yaml.safe_load((CONFIG / "alerts.yml").read_text())["groups"][0]["rules"]
 }
 HEALTHY = {
-    'log_loss{model="published"}': "0.3x40",
-    "baseline_log_loss{}": "0.6x40",
+    'verdict{verdict="no_better"}': "0x40",
+    'verdict{verdict="unclear"}': "1x40",
+    'warnings{kind="date"}': "1x40",
     'records_total{outcome="learned"}': "0+6000x40",
     'records_total{outcome="rejected"}': "0+60x40",
     "published_timestamp_seconds{}": "0+60x40",
@@ -31,8 +33,8 @@ HEALTHY = {
     "up": "1x40",
 }
 STANDBY = {
-    'log_loss{model="published"}': "9x40",
-    "baseline_log_loss{}": "NaN " * 41,
+    'verdict{verdict="no_better"}': "0x40",
+    "published_timestamp_seconds{}": "NaN " * 41,
     "standby{}": "1x40",
 }
 TROUBLES = [
@@ -45,7 +47,14 @@ TROUBLES = [
             "published_timestamp_seconds{}": "0x40",
         },
     ),
-    ("WorseThanBaseline", {'log_loss{model="published"}': "0.7x40"}),
+    ("WorseThanBaseline", {'verdict{verdict="no_better"}': "1x40"}),
+    ("WorseThanBaseline", {'verdict{verdict="no_better"}': "1x30 0 1x9"}),
+    (None, {'verdict{verdict="no_better"}': "0x30 1x10"}),
+    *(
+        (kind.title().replace("_", ""), {f'warnings{{kind="{kind}"}}': "1x40"})
+        for kind in HEALTH_KINDS
+    ),
+    ("Stalled", {"stalled_shards{}": "1x40"}),
     ("ModelStale", {"published_timestamp_seconds{}": "0x40"}),
     ("ModelStale", {"published_timestamp_seconds{}": "NaN " * 41}),
     ("LagGrowing", {'consumer_lag_records{partition="0"}': "0+5000x40"}),
@@ -114,15 +123,13 @@ def test_waiting_out_a_window_fires_nothing_but_a_held_join_does(
     join = {"topic": "labels", "id": "id", "window": "30m", "max_labels": limit}
     rig, minutes = Rig({"join": join, "records.time": "time"}), []
     events, labels = joins.clicks_and_labels(36_000, start=1000 * START)
-    rig.monitor.has_joined = rig.monitor.kafka_up = True
     for minute in range(60):
         rig.clock.seconds = 60 * (minute + 1)
         for topic, table in [(rig.topic, events), (rig.labels, labels)]:
             due = table[(table.time - 1000 * START) // 60_000 == minute]
             if topic is rig.topic or minute < labels_until:
                 topic.send(joins.messages(due), 0, due.time.tolist())
-        rig.monitor.end_offsets = rig.topic.ends_now()
-        rig.drain().drain()
+        rig.drain().drain().look()
         minutes.append(scraped(rig.monitor))
     assert alerts or rig.pipeline.learned > 16_000
     values = {

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from stream_logit.cli.main import app
+from stream_logit.observe.activity import STATES
 from stream_logit.observe.metrics import MetricsCollector
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.verdict import STATES
 from stream_logit.settings.sources import every_setting, validate_settings
 from tests.support import streams
 from tests.support.offline import learned
@@ -50,3 +51,9 @@ def test_links_lead_somewhere():
             assert (target := file.parent / path if path else file).exists(), (file, path)
             if anchor:
                 assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+
+
+@pytest.mark.parametrize("command", ["", *(each.name for each in app.registered_commands)])
+def test_help_names_no_python_type_and_every_command_is_listed(cli, command):
+    assert not re.search(r"<[\w|\[\]]+>|\{[A-Z]+\}", cli(*command.split(), "--help").out)
+    assert f"`{command}" in page("commands.md")

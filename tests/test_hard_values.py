@@ -107,7 +107,8 @@ def test_ever_new_features_stay_within_the_limit_and_useful_ones_get_in(tmp_path
     model = learned(records, {"model.max_features": 200}).model()
     assert model.size <= 200 and len(model.categorical["city"]) == 6
     assert model.categorical["plan"]["late"] > 1 and model.numeric["age"]["weight"] > 1
-    (warning,) = warnings_about(tmp_path, records, {"model.max_features": 200})
+    new, warning = warnings_about(tmp_path, records, {"model.max_features": 200})
+    assert new.startswith("'plan' is new")
     assert named in warning and "records.ignore" in warning
 
 

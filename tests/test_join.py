@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stream_logit.engine.join.table import LabelTable
-from stream_logit.observe.verdict import verdict
+from stream_logit.observe.activity import activity, readiness
 from stream_logit.records.messages import NO_TIME, Messages
 from stream_logit.records.stamps import Stamper
 from stream_logit.settings.records import RecordSettings
@@ -199,7 +199,7 @@ class Live:
                 due = table[(table.time - NOW) // 1000 == self.second - 1]
                 if len(due):
                     topic.send(joins.messages(due.drop(columns="time")), 0, due.time.tolist())
-            rig.monitor.has_joined, rig.monitor.end_offsets = True, rig.topic.ends_now()
+            rig.monitor.end_offsets = rig.topic.ends_now()
             rig.drain().drain()
         return rig.monitor.view()
 
@@ -224,7 +224,7 @@ def test_an_event_is_learned_when_its_window_closes_and_waiting_is_no_lag():
 def test_a_silent_label_producer_holds_the_learning_until_it_has_caught_up():
     (live := Live()).until(100)
     view = live.until(200, labels=False)
-    assert verdict(view).state == "labels_silent" and "join.on_silence" in verdict(view).detail
+    assert readiness(view).state == "labels_silent" and "join.on_silence" in activity(view).detail
     assert view.totals.records["learned"] <= (100 - 60 + 2) * 10 and view.lag == {0: 0}
     missed = live.labels[(live.labels.time - NOW).between(100_000, 199_999)]
     for piece in (missed.iloc[:100], missed.iloc[100:]):
@@ -262,8 +262,9 @@ def test_recent_labels_that_were_loaded_before_their_events_are_no_silence():
 
 def test_at_the_limit_it_pauses_names_the_setting_and_drops_no_label():
     rig = run(EVENTS, LABELS, {"join.max_labels": 200})
-    rig.monitor.has_joined = True
-    assert "join.max_labels" in verdict(view := rig.monitor.view()).detail and view.join.held == 200
+    assert (
+        "join.max_labels" in activity(view := rig.monitor.view()).detail and view.join.held == 200
+    )
     heir = run(EVENTS, LABELS, {"join.max_labels": 700}, state=rig.store.checkpoints[-1].states[0])
     assert live_weights(heir) == live_weights(run(EVENTS, LABELS))
 

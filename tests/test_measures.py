@@ -37,7 +37,12 @@ def test_measures_agree_with_scikit_learn(size, rate, threshold):
             "calibration_ratio": p @ weights / y.sum(),
         }
     )
-    assert found.confusion["live"] == metrics.confusion_matrix(y, p > threshold).tolist()
+    assert found.confusion == metrics.confusion_matrix(y, p > threshold, **by).tolist()
+    curve = np.array(metrics.precision_recall_curve(y, p, **by)[:2])[:, :-1].T
+    expected = dict(zip(np.unique(p).round(5), curve, strict=True))
+    assert len(found.thresholds) > 10
+    for at, *both in found.thresholds:
+        assert both == pytest.approx(expected[round(at, 5)])
     share = np.average(y, weights=weights)
     assert found.baselines["majority"] == pytest.approx(max(share, 1 - share))
     assert found.baselines["log_loss"] == pytest.approx(metrics.log_loss(y, 0 * p + share, **by))

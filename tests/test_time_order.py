@@ -75,7 +75,7 @@ def test_a_backlog_leaves_a_right_and_judged_model_at_any_speed(kind):
     for partitions, seconds_a_turn in ((1, 0), (12, 0), (12, 3)):
         loss, rig = left_behind(kind, partitions, None, seconds_a_turn)
         assert loss < 1.05 * best
-        assert np.sum(rig.monitor.quality().confusion["published"]) >= 5000
+        assert np.sum(rig.monitor.quality().confusion) >= 5000
 
 
 def test_a_burst_that_it_keeps_up_with_leaves_a_right_model_too():

@@ -2,6 +2,7 @@
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.state import State
+from stream_logit.engine.account import Account
 from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.learning.merge import merge
@@ -28,6 +29,7 @@ def reshard(states: list[State], settings: Settings) -> list[State]:
         merged, uses = merge(shares, settings.model.max_features)
         steps = sum(state.facts["steps"] for state in states) // count
         pipeline.learner.take_features(merged, uses, steps)
+    pipeline.account = Account(settings)  # or what one shard has met would count for each
     common, new = pipeline.save(), []
     for shard in range(count):
         counts = {

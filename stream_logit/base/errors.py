@@ -28,19 +28,20 @@ class RecordError(StreamLogitError):
         self.reason = reason
 
 
-REJECTION_REASONS = (
-    "undecodable",
-    "not_an_object",
-    "missing_root",
-    "missing_label",
-    "bad_label",
-    "bad_weight",
-    "bad_number",
-    "too_large",
-    "unknown_schema",
-    "missing_id",
-    "bad_time",
-)
+# What each means, and where to look, in words that quote no record. Their order is stored.
+REJECTION_REASONS = {
+    "undecodable": "the message cannot be decoded; check the producer and records.format",
+    "not_an_object": "the message is a list or a single value; send one object in each",
+    "missing_root": "the message lacks the envelope's field; check records.root",
+    "missing_label": "the record has no label; check records.label, or set records.absent_label",
+    "bad_label": "the label is of neither class; check records.positive and records.negative",
+    "bad_weight": "the weight is not a number from 0 to 1,000,000; check records.weight",
+    "bad_number": "a number is infinite or malformed; check records.numeric and records.vectors",
+    "too_large": "the record is too large or too deep; list its bulky fields in records.ignore",
+    "unknown_schema": "the schema is unknown, or of another format; check records.registry.url",
+    "missing_id": "the message has no id to join by; check join.id and join.label_id",
+    "bad_time": "the time is missing, unreadable or wild; check records.time and join.label_time",
+}
 
 
 def quoted(value: object, limit: int = 80) -> str:

@@ -3,34 +3,19 @@
 import os
 import signal
 import sys
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from stream_logit.base.errors import StreamLogitError, quoted
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
-from stream_logit.cli import on_files, on_state, on_topics, options, serving
-
-
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Of a repeated flag that takes one value, the parser would silently keep the last."""
-        values, _, given = self.make_parser(ctx).parse_args(list(args))
-        options.pending_warnings[:] = [
-            f"{flag.opts[-1]} is given {count} times, but takes one value. Only the last is read: "
-            f"{quoted(values[flag.name or ''])}."
-            for flag, count in Counter(given).items()
-            if count > 1 and not (flag.multiple or getattr(flag, "is_flag", False))
-        ]
-        return super().parse_args(ctx, args)
-
+from stream_logit.cli import on_files, on_state, on_topics, parsing, serving
 
 app = typer.Typer(
+    cls=parsing.Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,7 +29,9 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(_command.__name__.rstrip("_"), cls=_Command, rich_help_panel=_panel)(_command)
+        app.command(_command.__name__.rstrip("_"), cls=parsing.Command, rich_help_panel=_panel)(
+            _command
+        )
 
 
 def _print_version(asked: bool) -> None:

@@ -118,7 +118,10 @@ def fit(
     file: o.DataFile,
     config: o.Config = None,
     assignments: o.Assignments = None,
-    rule: Annotated[Literal["batch", "plain", "improved"], typer.Option()] = "improved",
+    rule: Annotated[
+        Literal["batch", "plain", "improved"],
+        typer.Option(metavar="RULE", help="batch, plain or improved."),
+    ] = "improved",
     passes: Annotated[
         int | None,
         typer.Option(min=1, help="Default: 500 for batch, 1 for plain, 20 for improved."),

@@ -75,8 +75,7 @@ class Daemon:
         warm_up(context.settings)
         self._member = self._keep_running("membership", context.group.stay)
         self._keep_running("weights", partial(watchers.follow_published, context))
-        if context.settings.model.shards > 1:
-            self._keep_running("peers", partial(watchers.follow_peers, context))
+        self._keep_running("peers", partial(watchers.follow_peers, context))
 
     def _keep_running(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
         attempts = partial(self._context.keep_trying, name, partial(work, self._leave), self._leave)
@@ -121,7 +120,7 @@ class Daemon:
 
     def _shut_down(self) -> None:
         """Leaves the group only after the last checkpoints, which the group must vouch for."""
-        deadline = time.monotonic() + _CHECKPOINT_GRACE_SECONDS
+        deadline, self.monitor.is_stopping = time.monotonic() + _CHECKPOINT_GRACE_SECONDS, True
         for _, stop in self._shards.values():
             stop.set()
         for shard, (thread, _) in self._shards.items():

@@ -54,7 +54,7 @@ class Shard:
         # The order matters: the former owner is fenced before its last checkpoint is read.
         self._store = Store(cluster, settings, topic_limits(cluster, settings), shard)
         stack.enter_context(self._store)
-        pipeline = Pipeline(settings, shard, context.exchange)
+        pipeline = Pipeline(settings, shard, context.exchange, clock)
         state = self._restore(pipeline)
         facts = state.facts if state else None
         monitor.count("lost_record", self._events.resume(facts, stack).lost)

@@ -5,6 +5,7 @@ import threading
 from stream_logit.base.errors import StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context
+from stream_logit.engine.account import PREFIX
 from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
@@ -60,28 +61,36 @@ def follow_published(context: Context, stop: threading.Event) -> None:
 
 
 def follow_peers(context: Context, stop: threading.Event) -> None:
-    """Shards exchange weights by reading each other's checkpoints."""
+    """Reads the checkpoints of other instances' shards, for their accounts and their weights."""
     settings, shards = context.settings, range(context.settings.model.shards)
-    readers = [StateReader(f"Partition {shard} of {settings.state_topic}") for shard in shards]
-    with Cluster(context.clients) as cluster, Tail(cluster, settings.state_topic, shards) as tail:
-        context.monitor.trouble("peers", None)
-        while not stop.is_set():
-            owned = context.group.shards
-            if len(owned) == len(shards) or not context.group.has_joined:
-                stop.wait(0.5)
-                continue
-            tail.skip(owned)
-            for record in tail.poll(0.5):
-                readers[record.partition].add(record.key, record.value)
-            for shard, reader in enumerate(readers):
-                # What lies before the end may be from before a reset.
-                if reader.is_new and tail.caught_up(shard):
-                    _offer(context, shard, reader)
+
+    def has_others() -> bool:
+        return context.group.has_joined and len(context.group.shards) < len(shards)
+
+    while not stop.is_set():
+        if not has_others():
+            context.monitor.trouble("peers", None)
+            stop.wait(0.5)
+            continue
+        topic, only = settings.state_topic, "" if len(shards) > 1 else PREFIX
+        readers = [StateReader(f"Partition {shard} of {topic}", only) for shard in shards]
+        with Cluster(context.clients) as cluster, Tail(cluster, topic, shards) as tail:
+            context.monitor.trouble("peers", None)
+            while has_others() and not stop.is_set():
+                tail.skip(context.group.shards)
+                for record in tail.poll(0.5):
+                    readers[record.partition].add(record.key, record.value)
+                for shard, reader in enumerate(readers):
+                    # What lies before the end may be from before a reset.
+                    if reader.is_new and tail.caught_up(shard):
+                        _offer(context, shard, reader)
 
 
 def _offer(context: Context, shard: int, reader: StateReader) -> None:
     try:
         if state := reader.state():
-            context.exchange.offer(shard, Contribution.of(state, context.settings))
+            context.monitor.checkpointed(shard, state, None)
+            if context.settings.model.shards > 1:
+                context.exchange.offer(shard, Contribution.of(state, context.settings))
     except StreamLogitError as error:  # torn by compaction; its owner reports any other cause
         log.debug("Passing over a checkpoint: %s", error)

@@ -24,8 +24,8 @@ from stream_logit.engine.memory import MemoryPartitions, MemoryStore
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.observe.activity import readiness
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.verdict import operating_verdict
 from stream_logit.quality.advice import Advice
 from stream_logit.settings.schema import Settings
 from stream_logit.web.server import WebServer
@@ -59,7 +59,7 @@ def run_demo(settings: Settings, duration: float | None, stop: threading.Event) 
 
         def feed_once_ready() -> None:
             try:
-                while not (operating_verdict(daemon.monitor.view()).ready or stop.wait(0.2)):
+                while not (readiness(daemon.monitor.view()).ready or stop.wait(0.2)):
                     pass
                 feed_demo(cluster, settings, duration, stop)
             except StreamLogitError as error:
@@ -109,9 +109,10 @@ def _run_without_kafka(
     monitor, clock = Monitor(settings), Clock()
     records, labels = MemoryPartitions(), MemoryPartitions()
     instead = "The demo is running the same pipeline on a stream inside this process."
-    monitor.advise([Advice("demo", "", f"{cause} {instead}")])
+    monitor.notices = [Advice("demo", "", f"{cause} {instead}")]
+    monitor.advise(monitor.notices)
     monitor.has_joined = True
-    pipeline = Pipeline(settings, 0, monitor.exchange)
+    pipeline = Pipeline(settings, 0, monitor.exchange, clock)
     checkpointer = Checkpointer(settings, pipeline, MemoryStore(1), monitor, clock)
     joined = LabelInput(labels) if settings.join.topic else None
     driver = Driver(settings, pipeline, records, monitor, checkpointer, clock, labels=joined)

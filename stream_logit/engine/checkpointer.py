@@ -75,10 +75,12 @@ class Checkpointer:
     def start(self, release: Release, join: Join | None) -> bool:
         """Once it is free. False if there is nothing new to keep."""
         pipeline, started = self._pipeline, self._clock.monotonic()
-        if not (release.is_news or self._rejections) and pipeline.offsets == self.saved_offsets:
+        has_news = release.is_news or self._rejections or pipeline.account.has_news
+        if not has_news and pipeline.offsets == self.saved_offsets:
             return False
         state, self.saved_offsets = pipeline.save(), dict(pipeline.offsets)
         state = state | join.save() if join else state
+        state = state | self._observer.charts() if pipeline.role.publishes else state
         checkpoint = Checkpoint(
             {pipeline.role.shard: state}, None, self._rejections, self.saved_offsets
         )

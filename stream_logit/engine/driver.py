@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from stream_logit.base.clock import Clock
 from stream_logit.base.logs import RateLimit, log
+from stream_logit.engine.account import Condition
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.intake import Intake
 from stream_logit.engine.join.stage import Join, LabelInput
@@ -14,6 +15,7 @@ from stream_logit.engine.pipeline import Pipeline, Release
 from stream_logit.engine.ports import Observer, Partitions
 from stream_logit.engine.schedule import Backlog, Timer
 from stream_logit.engine.source import SchemaOutageError
+from stream_logit.quality.evidence import ENOUGH_OF_A_CLASS
 from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
 
@@ -49,17 +51,24 @@ class Driver:
 
     def turn(self) -> bool:
         """Takes the next piece of the stream all the way. False if there was none."""
-        self._observer.report(self)
+        self._report()
         self._lap("observe")
         reading = self._next_reading()
         if self.join:
             self._attend_to(self.join)
         elif reading:
-            self._backlog.note(self.source.behind, reading.messages.size)
+            self._backlog.note(self.source.behind, reading.messages.size, self._to_judge())
         if reading:
             self.learn(reading)
         self._release_if_due()
         return reading is not None or bool(self.join and self.join.took_labels)
+
+    def _to_judge(self) -> int:
+        """The records that a first version needs for a verdict; 0 once there is a version."""
+        pipeline, classes = self.pipeline, self.pipeline.account.classes
+        if pipeline.publisher.version or pipeline.role.exchange.served.newest:
+            return 0
+        return ENOUGH_OF_A_CLASS * sum(classes) // max(min(classes), 1)
 
     def _next_reading(self) -> Reading | None:
         """Waits out a Schema Registry outage, so that no good record is rejected."""
@@ -83,6 +92,7 @@ class Driver:
     def _attend_to(self, join: Join) -> None:
         self.pipeline.publisher.now = round(self.clock.now() * 1000)
         rejections, join.rejections = join.rejections, []
+        self.pipeline.account.reject_labels(rejections, self.clock.now())
         self._observer.rejected_labels(rejections)
         if self._checkpointer:
             self._checkpointer.keep(rejections)
@@ -120,11 +130,22 @@ class Driver:
         released = self._release() if release else Release()
         has_started = self._checkpointer and self._checkpointer.start(released, self.join)
         if has_started and self._reviews.allows():
-            self._observer.advise(self.pipeline.review.advice(self.intake.reader))
+            account = self.pipeline.account
+            account.advise(self.pipeline.review.advice(self.intake.reader))
+            self._observer.advise(account.entries().advice)
 
     def await_checkpoint(self) -> None:
         while self._checkpointer and not self._checkpointer.is_free(_WAIT_SECONDS):
-            self._observer.report(self)
+            self._report()
+
+    def _report(self) -> None:
+        intake, join = self.intake, self.join.status() if self.join else None
+        paused, objection = (
+            next(iter(intake.paused.values()), None),
+            self.pipeline.publisher.objection,
+        )
+        self.pipeline.account.note_condition(Condition(paused, intake.blocker, join, objection))
+        self._observer.report(self)
 
     def _release(self) -> Release:
         publisher = self.pipeline.publisher

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
+from stream_logit.engine.account import SeenRejection
 from stream_logit.engine.join.stage import Join, LabelInput
 from stream_logit.engine.ports import Observer, Partitions
 from stream_logit.engine.roles import Role
@@ -30,7 +31,7 @@ class Intake:
         observer: Observer,
         clock: Clock,
     ) -> None:
-        self._settings, self._observer, self.join = settings, observer, None
+        self._settings, self._observer, self._clock, self.join = settings, observer, clock, None
         records, join = settings.records, settings.join
         if labels:
             stamper = Stamper(records, join.id, by_key=not join.id)
@@ -42,6 +43,7 @@ class Intake:
             self.source = Source(partitions, clock, by_time)
         self.reader = Reader(unlabeled(settings.features) if labels else settings.features)
         self.paused: dict[int, Flood] = {}
+        self.blocker: SeenRejection | None = None  # the first record that is held back
         self._unread: Messages | None = None
         self._held: Messages | None = None
         self._watch = FloodWatch()
@@ -82,21 +84,24 @@ class Intake:
         reading, is_held = self._read(messages), np.zeros(messages.size, np.bool_)
         reasons = np.full(messages.size, "", object)
         reasons[reading.rejected] = [each.reason for each in reading.rejections]
+        self.blocker = self.blocker if self.paused else None
         groups = messages.partitions * (not self.join)
         for group in set(groups[reading.rejected].tolist()):
             own = np.flatnonzero(groups == group)
             safe, flood = before_flood(reasons[own].tolist())
             is_held[own[safe:]] = True
-            if flood:
-                self._pause(flood, reading.cut(own[safe], own[safe] + 1))
+            if safe < len(own):
+                (first,) = reading.cut(own[safe], own[safe] + 1).rejections
+                seen = SeenRejection.of(first, self._clock.now(), self._settings)
+                self.blocker = seen if flood else self.blocker or seen
+                if flood:
+                    self._pause(flood, seen)
         self._held = messages.take(np.flatnonzero(is_held)) if is_held.any() else None
         return self._read(messages.take(np.flatnonzero(~is_held))) if self._held else reading
 
-    def _pause(self, flood: Flood, start: Reading) -> None:
-        (first,) = start.rejections
+    def _pause(self, flood: Flood, first: SeenRejection) -> None:
         for partition in self.source.offsets if self.join else [first.partition]:
             self.paused[partition] = flood
             self.source.pause(partition)
-        cause = first.message if self._settings.rejected.keep_payload else first.reason
         place = (self._settings.input_topic, first.partition, first.offset)
-        log.error("%s. Paused %s partition %d before offset %d: %s.", flood, *place, cause)
+        log.error("%s. Paused %s partition %d before offset %d: %s.", flood, *place, first.message)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.clock import Clock
 from stream_logit.base.errors import SettingsError, quoted
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Bytes, Floats, Ints
+from stream_logit.engine.account import Account
 from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.publisher import Publisher
@@ -17,8 +19,10 @@ from stream_logit.engine.roles import Peers, role_of
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
+from stream_logit.quality.advice import Advice
 from stream_logit.quality.drift import DriftDetector
 from stream_logit.quality.drift_report import DriftEvent, what_moved
+from stream_logit.quality.health.watch import FieldWatch
 from stream_logit.quality.review import Review
 from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
@@ -34,6 +38,7 @@ class Outcome(NamedTuple):
     published: Floats | None
     lanes: Floats | None
     drifts: list[DriftEvent]
+    changes: list[Advice]
 
     @property
     def labels(self) -> Bytes:
@@ -62,16 +67,28 @@ def check_warm_start(model: Model, settings: Settings) -> None:
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, shard: int = 0, exchange: Exchange | None = None):
-        self._settings = settings
+    """Without a clock, as for a file, only records count and no time passes."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        shard: int = 0,
+        exchange: Exchange | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._settings, self._clock = settings, clock
         self.role = role_of(shard, settings.model.shards, exchange or Exchange(settings))
         self.learner = Learner(settings.model, settings.features)
         self.review = Review(self.learner)
         self.publisher = Publisher(settings, self.learner, self.role)
-        self.learned = self.rejected = self.skipped = 0
+        self.account, self._health = Account(settings), FieldWatch()
         self.offsets: dict[int, int] = {}  # the source's own, if there is one
         self._drift = DriftDetector()
         self._count_at_release = self._carried = 0
+
+    @property
+    def learned(self) -> int:
+        return self.account.counts["learned"]
 
     def start_from(self, model: Model) -> None:
         """A warm start."""
@@ -102,11 +119,12 @@ class Pipeline:
             published = publisher.judge.score(batch, scores.slots, time) if batch.size else None
             publisher.known_until = int(own[-1]) if len(own) else publisher.known_until
             drifts = list(map(self._drift_event, self._drift.watch(scores.steady, batch.labels)))
-            self.learned += batch.size
-            self.rejected += len(piece.rejections)
-            self.skipped += piece.skipped
-            published = None if published is None else published + shift
-            yield Outcome(piece, scores.live + shift, published, scores.lanes, drifts)
+            logits = scores.live + shift, None if published is None else published + shift
+            now = self._clock.now() if self._clock else None
+            changes = self._health.watch(batch, self.learned, now)
+            self.account.note_changes(self._health.standing)
+            self.account.enter(piece, logits, drifts, now or 0.0)
+            yield Outcome(piece, *logits, scores.lanes, drifts, changes)
             is_time = publisher.known_until >= publisher.next_rehearsal_time
             if self.learned >= publisher.next_rehearsal and is_time:
                 publisher.rehearse(self.learned, self.offsets)
@@ -166,19 +184,17 @@ class Pipeline:
 
     def save(self) -> State:
         facts = {
-            "learned": self.learned,
-            "rejected": self.rejected,
-            "skipped": self.skipped,
             "offsets": {str(partition): at for partition, at in self.offsets.items()},
             "count_at_release": self._count_at_release,
         }
-        own = State(facts, {"drift": np.array(self._drift.table)})
-        return self.learner.save() | self.publisher.save() | own
+        own = State(facts, {"drift": np.array(self._drift.table)}) | self.account.save()
+        return self.learner.save() | self.publisher.save() | self._health.save() | own
 
     def restore(self, state: State) -> None:
         facts = state.facts
         self.learner.restore(state)
         self.publisher.restore(state)
-        self.learned, self.rejected = facts["learned"], facts["rejected"]
-        self.skipped, self._count_at_release = facts["skipped"], facts["count_at_release"]
+        if self.account.restore(state):
+            self._health.restore(state)
+        self._count_at_release = facts["count_at_release"]
         self._drift = DriftDetector(state.arrays["drift"].copy())

@@ -93,3 +93,7 @@ class Observer:
     def measures(self) -> dict[str, dict[str, float]]:
         """Recent quality, for a model to carry."""
         return {}
+
+    def charts(self) -> State:
+        """For the leader's checkpoint to carry."""
+        return State({}, {})

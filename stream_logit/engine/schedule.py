@@ -10,11 +10,14 @@ _AHEAD_OF_RELEASE = 0.2  # of the interval
 _LEAST_BACKLOG, _CLOSING_RECORDS = 400, 2500
 
 
-class Timer:
-    """Checkpoints go by it also where only a count publishes."""
+def interval_of(settings: PublishSettings) -> float:
+    """Checkpoints go by the clock also where only a count publishes."""
+    return settings.every_seconds or _USUAL_INTERVAL_SECONDS
 
+
+class Timer:
     def __init__(self, settings: PublishSettings, clock: Clock) -> None:
-        self._interval, self._clock = settings.every_seconds or _USUAL_INTERVAL_SECONDS, clock
+        self._interval, self._clock = interval_of(settings), clock
         self.restart()
 
     def restart(self) -> None:
@@ -35,6 +38,7 @@ class Backlog:
     """Two releases shortly before its end, however fast it is read.
 
     The records after them judge the lanes for the last version, and give the published figures.
+    With rare positives they are too few for a verdict, so the first version comes earlier still.
     A backlog is more records waiting than this publishing interval and the last have brought.
     """
 
@@ -47,12 +51,15 @@ class Backlog:
     def begin_interval(self) -> None:
         self._last_interval, self._this_interval = self._this_interval, 0
 
-    def note(self, waiting: int, arrived: int) -> None:
-        """`arrived` are among those waiting, and are about to be learned."""
+    def note(self, waiting: int, arrived: int, to_judge: int) -> None:
+        """`arrived` are among those waiting. `to_judge` should be left for the first version."""
         usual = max(_LEAST_BACKLOG, self._this_interval + self._last_interval)
         if self._is_on and waiting > (self._largest if self._marks else usual):
             step = min(_CLOSING_RECORDS, waiting // 4)
             self._marks, self._largest = [step, 2 * step], waiting
+        if len(self._marks) > 1:
+            early = min(to_judge, self._largest // 2)
+            self._marks[2:] = [early] if 1.5 * self._marks[1] < early < waiting else []
         self._this_interval += arrived
 
     def room(self, waiting: int) -> int:

@@ -1,39 +1,93 @@
-"""The page's time series: each second for a quarter of an hour, and each minute for a day."""
+"""The page's time series: each second for a quarter of an hour, and each minute for a day.
+
+The leader's checkpoints carry them, so they survive a restart and a failover.
+"""
 
 import math
-from collections import deque
+import threading
 
+import numpy as np
+
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats
+from stream_logit.engine.account import PREFIX
 from stream_logit.observe.view import View
+from stream_logit.quality.window import MODELS
 
 Point = dict[str, float]
-_FINE_POINTS, _COARSE_POINTS, _COARSE_SECONDS = 900, 1440, 60
+_MEASURES = ("accuracy", "log_loss", "average_precision", "auc")
+_BASELINES = ("majority", "previous_label", "log_loss", "positive_rate")
+_LOCAL = ("learned", "lag", "alpha", "floor", "matched", "closed")
+_COLUMNS = (
+    "time",
+    *(f"{model}_{measure}" for model in MODELS for measure in _MEASURES),
+    *(f"baseline_{name}" for name in _BASELINES),
+    *_LOCAL,
+)
+_FINE, _COARSE = 1, 60  # seconds
+_POINTS = {_FINE: 900, _COARSE: 1440}
+_SAVED_TOGETHER = 60  # points, so that a checkpoint sends only the newest
 
 
 class History:
-    def __init__(self) -> None:
-        self._fine: deque[Point] = deque(maxlen=_FINE_POINTS)
-        self._coarse: deque[Point] = deque(maxlen=_COARSE_POINTS)
+    def __init__(self, started: float) -> None:
+        """A point's place in its ring follows from its time."""
+        self._started, self._lock = started, threading.Lock()
+        self._rings = {step: np.zeros((size, len(_COLUMNS))) for step, size in _POINTS.items()}
 
     def add(self, view: View) -> None:
-        point = {
-            "time": view.time,
-            "learned": view.totals.records["learned"],
-            "lag": sum(view.lag.values()) if view.lag else math.nan,
-            "alpha": view.first_shard.alpha if view.quality.records else math.nan,
-            "floor": view.first_shard.floor if view.quality.records else math.nan,
-        }
-        for name in ("majority", "previous_label", "log_loss"):
-            point[f"baseline_{name}"] = view.quality.baselines[name]
-        for model, measures in view.quality.measures.items():
-            point |= {f"{model}_{name}": measures[name] for name in ("accuracy", "log_loss")}
-        if view.join_settings.topic:
-            events = view.totals.join.events
-            point |= {"matched": events["matched"], "closed": events.total()}
-        if not self._coarse or view.time - self._coarse[-1]["time"] >= _COARSE_SECONDS:
-            self._coarse.append(point)
-        self._fine.append(point)
+        quality, events, shard = view.quality, view.totals.join.events, view.first_shard
+        is_learning, lag = shard.features > 0, view.total_lag
+        point = [
+            view.time,
+            *(quality.measures[model][measure] for model in MODELS for measure in _MEASURES),
+            *(quality.baselines[name] for name in _BASELINES),
+            view.totals.records["learned"],
+            math.nan if lag is None else lag,
+            *((shard.alpha, shard.floor) if is_learning else (math.nan, math.nan)),
+            events["matched"],
+            events.total(),
+        ]
+        with self._lock:
+            for step in self._rings:
+                self._put(step, np.array([point]))
 
-    def since(self, time: float) -> list[Point]:
-        fine, coarse = list(self._fine), list(self._coarse)
-        older = [point for point in coarse if fine and point["time"] < fine[0]["time"]]
-        return [point for point in older + fine if point["time"] > time]
+    def _put(self, step: int, points: Floats) -> None:
+        """The first point of each step stays."""
+        ring, steps = self._rings[step], (points[:, 0] // step).astype(np.int64)
+        is_newer = steps > ring[steps % len(ring), 0] // step
+        ring[steps[is_newer] % len(ring)] = points[is_newer]
+
+    def since(self, time: float, now: float) -> list[Point]:
+        with self._lock:
+            fine, coarse = (
+                ring[ring[:, 0] > max(time, now - step * len(ring))]
+                for step, ring in self._rings.items()
+            )
+        points = np.concatenate([coarse[coarse[:, 0] <= now - _POINTS[_FINE]], fine])
+        return [
+            dict(zip(_COLUMNS, row, strict=True)) for row in points[points[:, 0].argsort()].tolist()
+        ]
+
+    def save(self) -> State:
+        with self._lock:
+            arrays = {
+                f"{PREFIX}_chart_{step}_{number}": piece.copy()
+                for step, ring in self._rings.items()
+                for number, piece in enumerate(np.split(ring, len(ring) // _SAVED_TOGETHER))
+                if piece[:, 0].any()
+            }
+        return State({"chart_columns": _COLUMNS}, arrays)
+
+    def adopt(self, state: State, *, as_own: bool) -> None:
+        """The points from before this process. Another instance's rate and lag are left out."""
+        saved = state.facts.get("chart_columns", ())
+        for name, piece in state.arrays.items():
+            if name.startswith(f"{PREFIX}_chart_"):
+                piece = piece[(piece[:, 0] > 0) & (piece[:, 0] < self._started)]
+                points = np.full((len(piece), len(_COLUMNS)), math.nan)
+                for at, column in enumerate(_COLUMNS):
+                    if column in saved and (as_own or column not in _LOCAL):
+                        points[:, at] = piece[:, saved.index(column)]
+                with self._lock:
+                    self._put(int(name.split("_")[2]), points)

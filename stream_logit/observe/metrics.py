@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -13,6 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.engine.account import OUTCOMES
 from stream_logit.engine.join.tally import (
     DELAY_BOUNDS,
     EVENT_OUTCOMES,
@@ -20,12 +22,14 @@ from stream_logit.engine.join.tally import (
     JoinStatus,
     Tally,
 )
+from stream_logit.observe.activity import readiness
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.verdict import operating_verdict
-from stream_logit.observe.view import OUTCOMES, View
+from stream_logit.observe.view import View
 from stream_logit.quality.advice import ADVICE_KINDS
+from stream_logit.quality.evidence import GRADES
+from stream_logit.quality.health.wording import HEALTH_KINDS
 from stream_logit.quality.join_advice import JOIN_KINDS
-from stream_logit.quality.window import MODELS
+from stream_logit.quality.window import MODELS, class_weights
 
 _CLASSES = ("negative", "positive")
 _MEASURES = {
@@ -49,6 +53,7 @@ _EVENTS = {
     ),
     "lost_records_total": ("lost_record", "Records that Kafka deleted before they were read."),
 }
+_PREDICT_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 # Name, help, label names, and the value: a number, or numbers by label values.
 Row = tuple[str, str, str, float | Mapping[Any, float]]
 
@@ -59,7 +64,7 @@ class MetricsCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         view, name = self._monitor.view(), self._monitor.settings.model_name
-        for section in (_counts, _quality, _learner, _published, _health, _join):
+        for section in (_counts, _quality, _verdict, _learner, _published, _health, _join):
             for metric, text, labels, values in section(view):
                 kind = CounterMetricFamily if metric.endswith("_total") else GaugeMetricFamily
                 family = kind(f"stream_logit_{metric}", text, labels=["name", *labels.split()])
@@ -67,8 +72,28 @@ class MetricsCollector(Collector):
                     keys = key if isinstance(key, tuple) else (key,)
                     family.add_metric([name, *map(str, keys)], value)
                 yield family
-        if view.join_settings.topic:
+        if view.settings.join.topic:
             yield _delays(view.totals.join, name)
+
+
+class PredictMetrics:
+    def __init__(self, name: str, registry: CollectorRegistry) -> None:
+        own: dict[str, Any] = {"namespace": "stream_logit_predict", "registry": registry}
+        self._name = name
+        self._requests = Counter("requests", "Requests to /predict.", ["name", "code"], **own)
+        self._records = Counter("records", "Records that they scored.", ["name"], **own).labels(
+            name
+        )
+        seconds = Histogram("seconds", "Time to answer.", ["name"], buckets=_PREDICT_SECONDS, **own)
+        self._seconds = seconds.labels(name)
+        self._requests.labels(name, 200)
+
+    def scored(self, records: int) -> None:
+        self._records.inc(records)
+
+    def answered(self, status: int, seconds: float) -> None:
+        self._requests.labels(self._name, status).inc()
+        self._seconds.observe(seconds)
 
 
 def _counts(view: View) -> Iterator[Row]:
@@ -89,8 +114,10 @@ def _counts(view: View) -> Iterator[Row]:
         yield metric, text, "", totals.events[event]
     yield "checkpoint_seconds_total", "Time that they took.", "", totals.checkpoint_seconds
     yield "phase_seconds_total", "Time of the shards' loops.", "phase", totals.phase_seconds
-    saved = {(s, o): n for s, counts in view.checkpointed.items() for o, n in counts.items()}
+    saved = {(s, o): counts[o] for s, counts in view.checkpointed.items() for o in OUTCOMES}
     yield "checkpointed_records", "Records since the model began.", "shard outcome", saved
+    whole = {outcome: view.whole.counts[outcome] for outcome in OUTCOMES}
+    yield "model_records", "Records of all shards since the model began.", "outcome", whole
 
 
 def _quality(view: View) -> Iterator[Row]:
@@ -101,6 +128,19 @@ def _quality(view: View) -> Iterator[Row]:
     guesses = {kind: baselines[kind] for kind in ("majority", "previous_label")}
     yield "baseline_accuracy", "Accuracy without a model.", "kind", guesses
     yield "baseline_log_loss", "Log loss of predicting the base rate.", "", baselines["log_loss"]
+    classes = dict(zip(_CLASSES, view.quality.classes, strict=True))
+    yield "window_records", "Records behind the windowed gauges.", "actual", classes
+
+
+def _verdict(view: View) -> Iterator[Row]:
+    evidence = view.judged.evidence
+    grades = {grade: grade == evidence.grade for grade in GRADES}
+    yield "verdict", "1 for how the published model compares with guessing.", "verdict", grades
+    classes = dict(zip(_CLASSES, evidence.counts, strict=True))
+    yield "verdict_records", "Records behind the verdict.", "actual", classes
+    losses = evidence.log_losses(class_weights(view.settings.model.negative_sample_rate))
+    by_model = dict(zip(("published", "baseline"), losses, strict=True))
+    yield "verdict_log_loss", "Log loss on those records.", "model", by_model
 
 
 def _learner(view: View) -> Iterator[Row]:
@@ -123,7 +163,7 @@ def _published(view: View) -> Iterator[Row]:
     yield "published_records", "Records that the newest version had learned.", "", records
     when = served.timestamp if served else math.nan
     yield "published_timestamp_seconds", "When it was published.", "", when
-    closed = bool(view.first_shard.objection)
+    closed = any(each.condition.objection for each in view.whole.shards.values())
     yield "publish_gate_closed", "1 while the gate holds models back.", "", closed
     weights = dict(reversed(served.strongest)) if served else {}
     yield "weight", "The twenty strongest published weights.", "feature", weights
@@ -134,16 +174,17 @@ def _health(view: View) -> Iterator[Row]:
     yield "last_record_timestamp_seconds", "When this process last read a record.", "", last
     yield "consumer_lag_records", "Offsets not yet read.", "partition", view.lag
     yield "kafka_up", "1 while Kafka answers.", "", view.kafka_up
-    yield "ready", "1 while /readyz answers 200.", "", operating_verdict(view).ready
+    yield "ready", "1 while /readyz answers 200.", "", readiness(view).ready
     yield "standby", "1 while other instances own every shard.", "", view.standby
     yield "shards", "Shards that this process owns.", "", len(view.shards)
+    yield "stalled_shards", "Shards whose records wait in vain.", "", len(view.stalled)
     kinds = [advice.kind for advice in view.advice]
-    warnings = {kind: kinds.count(kind) for kind in (*ADVICE_KINDS, *JOIN_KINDS)}
+    warnings = {kind: kinds.count(kind) for kind in (*HEALTH_KINDS, *ADVICE_KINDS, *JOIN_KINDS)}
     yield "warnings", "Standing warnings about the data.", "kind", warnings
 
 
 def _join(view: View) -> Iterator[Row]:
-    if not view.join_settings.topic:
+    if not view.settings.join.topic:
         return
     tally, now = view.totals.join, view.join or JoinStatus(0, math.nan, False, False, False)
     events = {outcome: tally.events[outcome] for outcome in EVENT_OUTCOMES}

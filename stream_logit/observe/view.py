@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.compiled.jit import Floats
+from stream_logit.engine.account import Account, Condition
 from stream_logit.engine.driver import PHASES, Driver
 from stream_logit.engine.join.tally import JoinStatus, Tally
+from stream_logit.engine.schedule import interval_of
 from stream_logit.engine.served import Served
 from stream_logit.learning.lanes import LANE_NAMES
 from stream_logit.learning.weights import Lanes
+from stream_logit.observe.books import Judged, Whole
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.flood import Flood
 from stream_logit.quality.window import MODELS, Quality
-from stream_logit.settings.join import JoinSettings
-
-OUTCOMES = ("learned", "rejected", "skipped")
+from stream_logit.settings.schema import Settings
 
 
 class Lane(NamedTuple):
@@ -38,16 +39,15 @@ class ShardStatus:
     features: float = math.nan
     evictions: int = 0
     lanes: tuple[Lane, ...] = ()
-    objection: str | None = None
     offsets: dict[int, int] = field(default_factory=dict)
     flood: Flood | None = None
-    paused: bool = False
-    join: JoinStatus | None = None
+    condition: Condition = field(default_factory=Condition)
+    account: Account | None = None
 
     @property
     def is_waiting(self) -> bool:
         """Waiting out a window is not lag."""
-        return bool(self.join and self.join.is_waiting)
+        return bool(self.condition.join and self.condition.join.is_waiting)
 
     @staticmethod
     def of(driver: Driver) -> "ShardStatus":
@@ -67,11 +67,10 @@ class ShardStatus:
             learner.vocabulary.size - 1,
             learner.vocabulary.evictions,
             tuple(lanes),
-            pipeline.publisher.objection,
             dict(driver.source.offsets),
             driver.intake.flood,
-            bool(driver.intake.paused),
-            driver.join.status() if driver.join else None,
+            pipeline.account.condition,
+            pipeline.account,
         )
 
 
@@ -90,36 +89,53 @@ class Totals:
     last_record_time: float = math.nan
 
 
-class SeenRejection(NamedTuple):
-    time: float
-    partition: int
-    offset: int
-    reason: str
-    message: str
-    topic: str | None
-
-
-class SeenDrift(NamedTuple):
-    time: float
-    message: str
+class Stall(NamedTuple):
+    records: int
+    seconds: float
 
 
 @dataclass(frozen=True)
 class View:
-    join_settings: JoinSettings
+    settings: Settings
     time: float
-    totals: Totals
-    quality: Quality
-    shards: dict[int, ShardStatus]
-    checkpointed: dict[int, dict[str, int]]
+    # Of the whole model, alike on every instance:
+    whole: Whole
+    judged: Judged
     served: Served | None
-    lag: dict[int, int]
+    advice: list[Advice]
+    stalled: dict[int, Stall]
+    # Of this instance:
+    totals: Totals
+    shards: dict[int, ShardStatus]
+    checkpointed: dict[int, Counter[str]]
+    end_offsets: dict[int, int]
     kafka_up: bool
     has_joined: bool
+    is_stopping: bool
     problems: list[str]
-    advice: list[Advice]
-    rejections: list[SeenRejection]
-    drifts: list[SeenDrift]
+
+    @property
+    def quality(self) -> Quality:
+        return self.judged.quality
+
+    @property
+    def checkpoint_seconds(self) -> float:
+        return interval_of(self.settings.publish)
+
+    @property
+    def lag(self) -> dict[int, float]:
+        """By partition. It is unknown while Kafka does not answer."""
+        ends, known = self.end_offsets, 1 if self.kafka_up else math.nan
+        return {
+            partition: known * (0 if status.is_waiting else max(0, ends[partition] - offset))
+            for status in self.shards.values()
+            for partition, offset in status.offsets.items()
+            if partition in ends
+        }
+
+    @property
+    def total_lag(self) -> int | None:
+        return int(sum(self.lag.values())) if self.lag and self.kafka_up else None
 
     @property
     def first_shard(self) -> ShardStatus:
@@ -128,7 +144,7 @@ class View:
     @property
     def join(self) -> JoinStatus | None:
         """Of this process's shards together."""
-        each = [shard.join for shard in self.shards.values() if shard.join]
+        each = [s.condition.join for s in self.shards.values() if s.condition.join]
         if not each:
             return None
         held, closes, waiting, silent, full = zip(*each, strict=True)
@@ -137,4 +153,4 @@ class View:
 
     @property
     def standby(self) -> bool:
-        return self.has_joined and not self.shards
+        return self.has_joined and not (self.shards or self.is_stopping)

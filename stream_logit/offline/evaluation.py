@@ -27,7 +27,7 @@ from stream_logit.offline.file_partition import FilePartition
 from stream_logit.offline.label_files import open_both
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
-from stream_logit.quality.advice import about_flattery, about_labels
+from stream_logit.quality.advice import Advice, about_flattery, about_labels
 from stream_logit.quality.join_advice import NO_MATCH, about_join
 from stream_logit.quality.measures import probabilities
 from stream_logit.quality.window import MODELS
@@ -36,7 +36,7 @@ from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import GivenSettings, as_settings
 
 _USUAL_INTERVAL_RECORDS = 1000
-_MAX_DRIFTS_KEPT = 1000
+_MAX_DRIFTS_KEPT, _MAX_CHANGES_KEPT = 1000, 100
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class _Replay(Observer):
         self._settings, self._passed_over = settings, PassedOver(source)
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
         self._labels_passed_over = PassedOver(settings.join.topic or "")
-        self._predictions, self._unpublished, self._positives = predictions, 0, 0
+        self._predictions, self._unpublished, self._changes = predictions, 0, list[Advice]()
         if predictions:
             predictions.write(b"label,live,published\n")
 
@@ -136,6 +136,7 @@ class _Replay(Observer):
         for drift in outcome.drifts[: _MAX_DRIFTS_KEPT - len(self._drifts)]:
             log.debug("%s", drift)
             self._drifts.append(drift.record)
+        self._changes += outcome.changes[: _MAX_CHANGES_KEPT - len(self._changes)]
         if count := len(outcome.labels):
             published = np.zeros(count) if outcome.published is None else outcome.published
             if outcome.published is None:
@@ -143,7 +144,6 @@ class _Replay(Observer):
             elif self._settings.join.topic and self._unpublished:
                 # A whole window had no model. At 0.5 it would outweigh the rest.
                 self._scorecard, self._unpublished = Scorecard(self._settings), 0
-            self._positives += int(outcome.labels.sum())
             logits = np.array([outcome.live, published])
             self._scorecard.add(outcome.labels, logits, outcome.lanes)
             if self._predictions:
@@ -173,15 +173,16 @@ class _Replay(Observer):
 
     def conclude(self, driver: Driver) -> Evaluation:
         pipeline, card = driver.pipeline, self._scorecard
-        used = pipeline.learned + pipeline.rejected + pipeline.skipped
-        joined = self._conclude_join(driver.join, used) if driver.join else None
+        counts = pipeline.account.counts
+        joined = self._conclude_join(driver.join, counts.total()) if driver.join else None
         if joined and joined["unmatched"] and not pipeline.learned:
             raise StreamLogitError(NO_MATCH)
         self._passed_over.conclude(pipeline.learned)
         measures, baselines = {model: card.measures(model) for model in MODELS}, card.baselines()
         advice = [
+            *self._changes,
             *pipeline.review.advice(driver.intake.reader),
-            about_labels(pipeline.learned, self._positives),
+            about_labels(pipeline.learned, pipeline.account.classes[1]),
             *(about_join(joined, joined) if joined else ()),
         ]
         losses = (measures[model]["log_loss"] for model in MODELS)
@@ -196,8 +197,8 @@ class _Replay(Observer):
             log.warning("%s", warning)
         return Evaluation(
             pipeline.learned,
-            pipeline.rejected,
-            pipeline.skipped,
+            counts["rejected"],
+            counts["skipped"],
             measures["live"],
             measures["published"],
             baselines,

@@ -8,7 +8,7 @@ from stream_logit.compiled.jit import Floats
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 
-_NAMED = 3
+_NAMED, _LEAST_OF_THE_LARGEST = 3, 0.5
 _NOTABLE_SHIFT = 0.6  # deviations; the recent mean of a steady number stays well within it
 
 
@@ -20,14 +20,15 @@ class Movement(NamedTuple):
 
 class DriftEvent(NamedTuple):
     record: int
-    moved: list[Movement]
+    moved: list[Movement] | None  # None once it is no longer known
 
     def __str__(self) -> str:
+        event = f"Drift at record {self.record:,}: the loss rose."
         moved = ", ".join(
             f"{what} of {feature!r} {change:+.2f}{' sd' if what == 'mean' else ''}"
-            for feature, what, change in self.moved
+            for feature, what, change in self.moved or ()
         )
-        return f"Drift at record {self.record:,}: the loss rose. Moved most: {moved or 'nothing'}."
+        return event if self.moved is None else f"{event} Moved most: {moved or 'nothing'}."
 
 
 def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
@@ -50,7 +51,8 @@ def what_moved(learner: Learner, before: Snapshot | None) -> list[Movement]:
 
 
 def _largest(by_slot: Floats) -> list[int]:
-    """The intercept aside."""
+    """The intercept aside, and those that are dwarfed: every weight wobbles when one moves."""
     count = min(_NAMED, len(by_slot) - 1)
     slots = np.argpartition(-by_slot[1:], count - 1)[:count] + 1 if count else np.arange(0)
+    slots = slots[by_slot[slots] > _LEAST_OF_THE_LARGEST * by_slot[slots].max(initial=0)]
     return sorted(slots.tolist(), key=lambda slot: -by_slot[slot])

@@ -11,6 +11,7 @@ from stream_logit.records.reading import Reading
 
 SPAN = 1000
 _LEAST_REJECTED = 50
+_REASONS = list(REJECTION_REASONS)
 
 
 class Flood(NamedTuple):
@@ -27,29 +28,37 @@ class Flood(NamedTuple):
 
 class FloodWatch:
     def __init__(self) -> None:
-        self._reasons = np.zeros(0, np.int8)  # 0 for a message that was read
+        self.reasons = np.zeros(0, np.int8)  # 0 for a message that was read
         self.flood: Flood | None = None
 
     def observe(self, reading: Reading) -> Flood | None:
         """The flood that began within these messages, if one did, even if it is over."""
         new = np.zeros(reading.messages.size, np.int8)
         if reading.rejections:
-            reasons = [REJECTION_REASONS.index(each.reason) + 1 for each in reading.rejections]
+            reasons = [_REASONS.index(each.reason) + 1 for each in reading.rejections]
             new[reading.rejected] = reasons
-        recent, before = np.concatenate([self._reasons, new]), self.flood
-        self._reasons = recent[-SPAN:]
-        self.flood = worst = _flood_in(self._reasons)
+        recent, before = np.concatenate([self.reasons, new]), self.flood
+        self.reasons = recent[-SPAN:]
+        self.flood = worst = _flood_in(self.reasons)
         if not worst and reading.rejections and len(recent) > SPAN:
             counts = np.cumsum(recent != 0)
             worst = _flood_in(recent[1 + np.argmax(counts[SPAN:] - counts[:-SPAN]) :][:SPAN])
         return None if before else worst
 
+    def recent(self) -> Flood | None:
+        """What was rejected of the last messages, however little."""
+        return _rejected_in(self.reasons)
+
+
+def _rejected_in(reasons: np.typing.NDArray[np.int8]) -> Flood | None:
+    if not (rejected := int(np.count_nonzero(reasons))):
+        return None
+    return Flood(_REASONS[np.bincount(reasons)[1:].argmax()], rejected, len(reasons))
+
 
 def _flood_in(reasons: np.typing.NDArray[np.int8]) -> Flood | None:
-    rejected = int(np.count_nonzero(reasons))
-    if rejected <= max(_LEAST_REJECTED, len(reasons) / 2):
-        return None
-    return Flood(REJECTION_REASONS[np.bincount(reasons)[1:].argmax()], rejected, len(reasons))
+    found = _rejected_in(reasons)
+    return found if found and found.rejected > max(_LEAST_REJECTED, found.of / 2) else None
 
 
 def before_flood(reasons: Sequence[str]) -> tuple[int, Flood | None]:

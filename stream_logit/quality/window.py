@@ -5,60 +5,119 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.compiled.jit import Bytes, Floats, Table
+from stream_logit.quality.evidence import Evidence
 from stream_logit.quality.measures import confusion, entropy, measure, probabilities, ratio
 
 MODELS = ("live", "published")
-_BINS = 10
+_BINS, _THRESHOLDS = 10, 40
+_RARE = 0.1  # with a class so rare, accuracy hardly tells a good model from none
 
 
 class Quality(NamedTuple):
-    """By model. A calibration row is: mean probability, share of positives, records."""
+    """All on the same records, of which `classes` counts the negatives and the positives.
 
-    records: int
+    The rest is the published model's. A calibration row is: mean probability, share of positives,
+    records. A row of `thresholds` is: threshold, precision, recall.
+    """
+
+    classes: tuple[int, int]
     measures: dict[str, dict[str, float]]
-    confusion: dict[str, list[list[float]]]
-    calibration: dict[str, list[tuple[float, float, int]]]
     baselines: dict[str, float]
+    confusion: list[list[float]]
+    calibration: list[tuple[float, float, int]]
+    thresholds: list[tuple[float, float, float]]
+
+    @property
+    def records(self) -> int:
+        return sum(self.classes)
+
+    @property
+    def lead(self) -> str:
+        """The measure that suits the share of positives."""
+        rate = self.baselines["positive_rate"]
+        return "average_precision" if rate < _RARE else "auc" if rate > 1 - _RARE else "accuracy"
 
 
 class Recent(NamedTuple):
-    """Oldest first. A logit is NaN where there was no model yet."""
+    """Oldest first. `logits` has a row for each model, with NaN where there was none yet."""
 
     labels: Bytes
     logits: Floats
 
+    @staticmethod
+    def join(parts: "list[Recent]") -> "Recent":
+        labels = np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])
+        return Recent(labels, np.hstack([np.zeros((2, 0)), *(part.logits for part in parts)]))
+
+    def last(self, count: int) -> "Recent":
+        first = max(0, len(self.labels) - count)
+        return Recent(self.labels[first:], self.logits[:, first:])
+
+    def _met_a_version(self) -> "Recent":
+        scored = ~np.isnan(self.logits[1])
+        return Recent(self.labels[scored], np.ascontiguousarray(self.logits[:, scored]))
+
+    def evidence(self, shift: float) -> Evidence:
+        labels, (_, published) = self._met_a_version()
+        return Evidence.of(published, labels, shift)
+
     def quality(self, class_weights: Floats, threshold: float) -> Quality:
-        quality = Quality(len(self.labels), {}, {}, {}, baselines(self.labels, class_weights))
-        for model, logits in zip(MODELS, self.logits, strict=True):
-            scored = ~np.isnan(logits)
-            logits, labels = logits[scored], self.labels[scored]
-            quality.measures[model] = measure(logits, labels, class_weights, threshold)
-            quality.confusion[model] = confusion(logits, labels, threshold).tolist()
-            quality.calibration[model] = _calibration(logits, labels, class_weights[labels])
-        return quality
+        """On the records that a published model scored, or on all while there are none."""
+        scored = self._met_a_version()
+        labels, (live, _) = scored if len(scored.labels) else self
+        published, positives = scored.logits[1], int(labels.sum())
+        weights = class_weights[scored.labels]
+        return Quality(
+            (len(labels) - positives, positives),
+            {
+                "live": measure(live, labels, class_weights, threshold),
+                "published": measure(published, scored.labels, class_weights, threshold),
+            },
+            baselines(labels, class_weights),
+            (confusion(published, scored.labels, threshold) * class_weights[:, None]).tolist(),
+            _calibration(published, scored.labels, weights),
+            _thresholds(published, scored.labels, weights),
+        )
 
 
 class Window:
+    SAVED = ("labels", "logits", "seen")
+
     def __init__(self, size: int) -> None:
-        self._ring = Recent(np.zeros(size, np.uint8), np.zeros((len(MODELS), size)))
-        self._size, self.seen = size, 0
+        self._labels, self._logits = np.zeros(size, np.uint8), np.zeros((size, 2), np.float32)
+        self._size, self._seen = size, 0
 
     def add(self, labels: Bytes, live: Floats, published: Floats | None) -> None:
         done = max(0, len(labels) - self._size)
         while done < len(labels):
-            at = (self.seen + done) % self._size
+            at = (self._seen + done) % self._size
             count = min(len(labels) - done, self._size - at)
             source, target = slice(done, done + count), slice(at, at + count)
-            self._ring.labels[target], self._ring.logits[0, target] = labels[source], live[source]
-            self._ring.logits[1, target] = math.nan if published is None else published[source]
+            self._labels[target] = labels[source]
+            with np.errstate(over="ignore"):
+                self._logits[target, 0] = live[source]
+                self._logits[target, 1] = math.nan if published is None else published[source]
             done += count
-        self.seen += len(labels)
+        self._seen += len(labels)
 
     def copy(self) -> Recent:
-        held, oldest = min(self.seen, self._size), self.seen % self._size
-        labels, logits = self._ring
-        return Recent(np.roll(labels[:held], -oldest), np.roll(logits[:, :held], -oldest, axis=1))
+        return _unrolled(self._labels[: self._seen], self._logits[: self._seen], self._seen)
+
+    def save(self) -> dict[str, Table]:
+        """As it lies in the ring, so that a checkpoint sends only the part that has changed."""
+        held = (self._labels[: self._seen].copy(), self._logits[: self._seen].copy())
+        return dict(zip(self.SAVED, (*held, np.array([self._seen])), strict=True))
+
+    def restore(self, saved: dict[str, Table]) -> None:
+        """The size may have changed."""
+        labels, logits = _unrolled(saved["labels"], saved["logits"], int(saved["seen"][0]))
+        self.add(labels, *logits)
+
+
+def _unrolled(labels: Bytes, logits: Table, seen: int) -> Recent:
+    oldest = seen % max(len(labels), 1)
+    return Recent(np.roll(labels, -oldest), np.roll(logits, -oldest, axis=0).T.astype(np.float64))
 
 
 def class_weights(negative_sample_rate: float) -> Floats:
@@ -88,3 +147,15 @@ def _calibration(logits: Floats, labels: Bytes, weights: Floats) -> list[tuple[f
             predicted, actual = (share * chances[members]).sum(), (share * labels[members]).sum()
             rows.append((float(predicted), float(actual), len(members)))
     return rows
+
+
+def _thresholds(logits: Floats, labels: Bytes, weights: Floats) -> list[tuple[float, float, float]]:
+    """At even steps of recall: what flagging every record from that probability up would give."""
+    if not labels.any():
+        return []
+    order = np.argsort(-logits)
+    falling, found, flagged = -logits[order], labels[order].cumsum(), weights[order].cumsum()
+    steps = found.searchsorted(np.ceil(np.linspace(1, found[-1], _THRESHOLDS)))
+    ends = np.unique(falling.searchsorted(falling[steps], "right") - 1)
+    columns = (probabilities(-falling[ends]), found[ends] / flagged[ends], found[ends] / found[-1])
+    return list(zip(*(column.tolist() for column in columns), strict=True))[::-1]

@@ -1,7 +1,10 @@
 """The HTTP routes."""
 
+import base64
 import hashlib
+import re
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +12,12 @@ from typing import Any
 
 import anyio
 import pydantic_core
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    ProcessCollector,
+    generate_latest,
+)
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -20,21 +28,24 @@ from starlette.staticfiles import StaticFiles
 from stream_logit.base.errors import RecordError
 from stream_logit.engine.served import Served
 from stream_logit.model.json_codec import decode_json
-from stream_logit.observe.metrics import MetricsCollector
+from stream_logit.observe.activity import readiness
+from stream_logit.observe.metrics import MetricsCollector, PredictMetrics
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.verdict import operating_verdict
 from stream_logit.settings.section import read_secret
 from stream_logit.web.status import page_status
 
 Handler = Callable[[Request], Awaitable[Response]]
 _STATIC = Path(__file__).with_name("static")
+(_INLINE_SCRIPT,) = re.findall(rb"<script>(.+?)</script>", (_STATIC / "index.html").read_bytes())
+_INLINE_HASH = base64.b64encode(hashlib.sha256(_INLINE_SCRIPT).digest()).decode()
 _PAGE_HEADERS = {
     "Cache-Control": "no-cache",
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data:; frame-ancestors 'self'",
+    f"script-src 'self' 'sha256-{_INLINE_HASH}'; img-src 'self' data:; frame-ancestors 'self'",
 }
 _SMALL_REQUEST_BYTES = 16 << 10
 _MOST_DOUBTS = 5
+_TOKEN_HEADER = "Stream-Logit-Token"
 
 
 def _json(value: object, status: int = 200, headers: Any = None) -> Response:
@@ -47,6 +58,19 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return _json({"error": error.detail}, error.status_code, error.headers)
 
 
+def _check_token(request: Request, token: str) -> None:
+    """A proxy's basic authentication takes the Authorization header, so there is a second one."""
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    own = request.headers.get(_TOKEN_HEADER)
+    given = own or (bearer if scheme.lower() == "bearer" else "")
+    if secrets.compare_digest(given.encode("latin-1"), token.encode()):
+        return
+    if own is not None:  # a 401 would make the browser forget the proxy's password
+        raise HTTPException(403, f"The header {_TOKEN_HEADER} does not hold http.token.")
+    wanted = "Send http.token in the header 'Authorization: Bearer <token>'."
+    raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+
+
 class Routes:
     def __init__(self, monitor: Monitor) -> None:
         http = monitor.settings.http
@@ -54,6 +78,8 @@ class Routes:
         self._token = read_secret(http.token, http.token_file)
         self._registry = CollectorRegistry()
         self._registry.register(MetricsCollector(monitor))
+        ProcessCollector(registry=self._registry)
+        self._predictions = PredictMetrics(monitor.settings.model_name, self._registry)
         # However many requests come, only these two threads compete with learning.
         self._scoring, self._reporting = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
@@ -64,7 +90,7 @@ class Routes:
             Route("/readyz", self._readyz),
             Route("/metrics", self._guarded(self._metrics)),
             Route("/model", self._guarded(self._model)),
-            Route("/predict", self._guarded(self._predict), methods=["POST"]),
+            Route("/predict", self._timed(self._guarded(self._predict)), methods=["POST"]),
             Route("/static/status.json", self._guarded(self._status)),
             Route("/static/plotly.min.js", self._plotly),
             Mount("/static", StaticFiles(directory=_STATIC)),
@@ -73,15 +99,26 @@ class Routes:
 
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: Request) -> Response:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
             if self._token is not None:
-                matches = secrets.compare_digest(given.encode("latin-1"), self._token.encode())
-                if not (matches and scheme.lower() == "bearer"):
-                    wanted = "Send http.token in the header 'Authorization: Bearer <token>'."
-                    raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+                _check_token(request, self._token)
             return await handler(request)
 
         return guarded
+
+    def _timed(self, handler: Handler) -> Handler:
+        async def timed(request: Request) -> Response:
+            started, status = time.perf_counter(), 500
+            try:
+                response = await handler(request)
+                status = response.status_code
+                return response
+            except HTTPException as refusal:
+                status = refusal.status_code
+                raise
+            finally:
+                self._predictions.answered(status, time.perf_counter() - started)
+
+        return timed
 
     async def _report(self, make: Callable[[], Response]) -> Response:
         return await anyio.to_thread.run_sync(make, limiter=self._reporting)
@@ -101,7 +138,7 @@ class Routes:
 
     async def _readyz(self, request: Request) -> Response:
         def answer() -> Response:
-            state, _, headline, detail = found = operating_verdict(self._monitor.view())
+            state, (_, headline, detail) = found = readiness(self._monitor.view())
             ready = found.ready
             body = {"ready": ready, "state": state, "message": f"{headline}. {detail}".strip()}
             return _json(body, 200 if ready else 503)
@@ -169,6 +206,7 @@ class Routes:
                     doubts.setdefault(field, f"{place}{message}.")
         except RecordError as error:
             return _json({"error": f"{place}{error}", "reason": error.reason}, 400)
+        self._predictions.scored(len(chances))
         answer: dict[str, Any] = {"probabilities": chances} if many else {"probability": chances[0]}
         answer["version"] = model.version
         warnings = list(doubts.values())[:_MOST_DOUBTS]

@@ -2,32 +2,45 @@
 
 from typing import Any
 
+from stream_logit.base.errors import REJECTION_REASONS
 from stream_logit.engine.join.tally import DELAY_BOUNDS, EVENT_OUTCOMES, LABEL_OUTCOMES
+from stream_logit.engine.roles import LEADER
 from stream_logit.observe.monitor import Monitor
-from stream_logit.observe.verdict import verdict
+from stream_logit.observe.verdict import about_the_window, facts, verdict
 from stream_logit.observe.view import View
 
 
 def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
     view, settings = monitor.view(), monitor.settings
-    served = view.served
+    served, whole, shard = view.served, view.whole, view.first_shard
+    leading, other = facts(view)
+    blockers = [each.condition.blocker for each in whole.shards.values()]
     return {
         "time": view.time,
         "name": settings.model_name,
         "topic": settings.kafka.topic,
         "shards": {"owned": sorted(view.shards), "of": settings.model.shards},
-        "verdict": verdict(view)._asdict(),
-        "warnings": [advice.message for advice in view.advice],
-        "records": view.totals.records,
-        "reasons": view.totals.reasons,
-        "rejections": [rejection._asdict() for rejection in reversed(view.rejections)],
-        "drifts": [drift._asdict() for drift in view.drifts],
-        "driftCount": view.totals.events["drift"],
-        "quality": view.quality._asdict(),
-        "lanes": [lane._asdict() for lane in view.first_shard.lanes],
-        "floor": view.first_shard.floor,
-        "features": view.first_shard.features,
-        "lag": sum(view.lag.values()) if view.lag else None,
+        "verdict": leading._asdict(),
+        "also": other._asdict(),
+        "qualityLevel": verdict(view).level,
+        "warnings": [
+            *(each.message for each in view.advice),
+            *filter(None, [about_the_window(view)]),
+        ],
+        "records": whole.counts if LEADER in whole.shards else None,
+        "reasons": [(why, n, REJECTION_REASONS[why]) for why, n in whole.reasons.most_common()],
+        "rejections": [
+            *(each._asdict() | {"isHeld": True} for each in blockers if each),
+            *(each._asdict() for each in whole.rejections),
+        ],
+        "drifts": [drift._asdict() | {"shard": shard} for shard, drift in whole.drifts],
+        "driftCount": whole.drift_count,
+        "quality": view.quality._asdict() | {"lead": view.quality.lead},
+        "threshold": settings.metrics.threshold,
+        "negativeSampleRate": settings.model.negative_sample_rate,
+        "lanes": [lane._asdict() for lane in shard.lanes if shard.features > 0],
+        "floor": shard.floor if shard.features > 0 else None,
+        "lag": view.total_lag,
         "published": served
         and {
             "version": served.model.version,
@@ -36,13 +49,13 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
             "strongest": served.strongest[:12],
         },
         "join": _join(view) if settings.join.topic else None,
-        "history": monitor.history.since(since),
+        "history": monitor.history.since(since, view.time),
     }
 
 
 def _join(view: View) -> dict[str, Any]:
     """Each of `delays` is an upper bound in seconds, and a count. The last bound is the window."""
-    settings, tally = view.join_settings, view.totals.join
+    settings, tally = view.settings.join, view.totals.join
     window = settings.window_ms / 1000
     bounds = [*DELAY_BOUNDS[: DELAY_BOUNDS.searchsorted(window)].tolist(), window]
     return {

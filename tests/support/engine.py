@@ -10,6 +10,7 @@ from stream_logit.engine.memory import MemoryPartitions, MemoryStore
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.observe.monitor import Monitor
 from stream_logit.settings.sources import validate_settings
+from stream_logit.web.status import page_status
 from tests.support.streams import encoded
 
 START = 1_800_000_000
@@ -31,8 +32,8 @@ class FakeClock(Clock):
 
 class Watching(Monitor):
     def __init__(self, settings, clock):
-        super().__init__(settings, clock.monotonic)
-        self.outcomes = []
+        super().__init__(settings, clock)
+        self.outcomes, self.has_joined, self.kafka_up = [], True, True
 
     def record(self, outcome):
         self.outcomes.append(outcome)
@@ -54,17 +55,19 @@ class Rig:
         beside=None,
         state=None,
         run=None,
+        clock=None,
         label_partitions=1,
     ):
         self.settings = validate_settings(
             {"kafka.topic": "t", "model.max_features": 4096} | (settings or {})
         )
-        self.clock = beside.clock if beside else FakeClock()
+        self.clock = beside.clock if beside else clock or FakeClock()
         self.monitor = beside.monitor if beside else Watching(self.settings, self.clock)
         self.topic, self.store = MemoryPartitions(partitions, self.clock), MemoryStore()
-        self.pipeline = Pipeline(self.settings, shard, self.monitor.exchange)
+        self.pipeline = Pipeline(self.settings, shard, self.monitor.exchange, self.clock)
         if state:
             self.pipeline.restore(state)
+            self.monitor.checkpointed(shard, state, None)
             self.topic.positions |= {int(p): at for p, at in state.facts["offsets"].items()}
         parts = (self.settings, self.pipeline, self.store, self.monitor, self.clock)
         self.checkpointer = Checkpointer(*parts, run or (lambda work: work()))
@@ -84,6 +87,12 @@ class Rig:
         while self.driver.turn():
             self.clock.sleep(seconds_a_turn)
         return self
+
+    def look(self):
+        """The page's status, as after the daemon's next tick."""
+        self.monitor.end_offsets = self.topic.ends_now()
+        self.monitor.tick()
+        return page_status(self.monitor, 0)
 
     def idle(self, seconds=10):
         self.drain().clock.sleep(seconds)

@@ -3,9 +3,12 @@
 import csv
 import gzip
 import json
+from functools import cache
 
 import numpy as np
 import yaml
+from scipy.optimize import brentq
+from scipy.special import expit
 
 DRIFTS = ("none", "abrupt", "gradual", "recurring", "rotating")
 
@@ -116,3 +119,39 @@ def real_rows(stream):
     opener = gzip.open if stream["file"].suffix == ".gz" else open
     with opener(stream["file"], "rt", newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+@cache
+def _unlabeled(width=5, count=120_000):
+    x = np.random.default_rng(0).normal(size=(count, width)).round(3)
+    names = [f"x{column}" for column in range(width)]
+    return x, [json.dumps(dict(zip(names, row, strict=True)))[:-1].encode() for row in x.tolist()]
+
+
+def at_rate(count, rate, seed=0, auc=0.85):
+    """Encoded records. The true logit ranks them with about this AUC; at 0.5 they are noise."""
+    (x, starts), draw = _unlabeled(), np.random.default_rng(seed)
+    direction = draw.normal(size=x.shape[1])
+    score = x @ direction / np.linalg.norm(direction)
+    rows = draw.integers(len(x), size=count)
+    labels = draw.random(count) < expit(np.polyval(_logit_for(rate, auc), score[rows]))
+    ends = (b', "label": 0}', b', "label": 1}')
+    return [starts[row] + ends[y] for row, y in zip(rows.tolist(), labels.tolist(), strict=True)]
+
+
+@cache
+def _logit_for(rate, auc):
+    """The slope and the intercept on a standard normal score."""
+    z = np.linspace(-8, 8, 4001)
+    mass = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
+
+    def intercept(slope):
+        return brentq(lambda at: mass @ expit(slope * z + at) - rate, -60, 60)
+
+    def auc_of(slope):
+        positive = mass * expit(slope * z + intercept(slope))
+        negative = mass - positive
+        return positive @ (negative.cumsum() - negative / 2) / (rate * (1 - rate))
+
+    slope = brentq(lambda slope: auc_of(slope) - auc, 0.01, 10) if auc > 0.5 else 0
+    return slope, intercept(slope)

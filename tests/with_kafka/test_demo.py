@@ -51,7 +51,7 @@ def test_the_demo_tells_its_story_and_every_grafana_query_has_data(tmp_path):
         with opened(demo.url) as page:
 
             def dropped_and_recovered():
-                shown = plotted(page, "accuracy-chart")
+                shown = plotted(page, "lead-chart")
                 low = next((at for at, value in enumerate(shown) if value < 0.7), None)
                 return low and max(shown[:low]) > 0.82 and max(shown[low:]) > 0.82
 

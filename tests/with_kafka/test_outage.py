@@ -1,5 +1,6 @@
 """A broker that goes away."""
 
+import re
 import signal
 import time
 
@@ -48,4 +49,6 @@ def test_it_rides_out_a_broker_that_is_down_at_start_and_later_for_a_minute(star
         broker.wait_until_started()
         kafka.send(topic, messages[2000:])
         daemon.until_metric("checkpointed_records", 4000).until_state("learning")
+        assert daemon.metric("model_records") == 4000
+        assert not re.search(r"[a-z]Error|Errno|<\w", daemon.log)
         assert not audit.objections(kafka, topic, messages)

@@ -31,9 +31,9 @@ def test_the_page_from_no_data_until_the_daemon_is_gone(kafka, on, start):
             kafka.send(topic, records[first : first + 2000])
             daemon.until_published(first + 2000)
         expect(headline).to_contain_text("beats guessing")
-        before = daemon.until(lambda: plotted(page, "accuracy-chart"))
+        before = daemon.until(lambda: plotted(page, "lead-chart"))
         kafka.send(topic, [*records[4000:], {"label": HOSTILE[0]}])
-        daemon.until(lambda: plotted(page, "accuracy-chart")[-1] != before[-1])
+        daemon.until(lambda: plotted(page, "lead-chart")[-1] != before[-1])
         for chart in ("loss", "step", "lanes", "calibration", "flow"):
             assert plotted(page, f"{chart}-chart")
         expect(page.locator("#drifts")).to_contain_text("Moved most")
@@ -50,7 +50,7 @@ def test_the_page_from_no_data_until_the_daemon_is_gone(kafka, on, start):
         page.click("#theme")
         page.reload()
         expect(page.locator("html")).to_have_attribute("data-theme", "light")
-        assert daemon.until(lambda: plotted(page, "accuracy-chart"))[0] == before[0]
+        assert daemon.until(lambda: plotted(page, "lead-chart"))[0] == before[0]
         assert page.errors == [] and all(url.startswith(daemon.url) for url in page.requested)
         daemon.stop()
         expect(headline).to_have_text("The daemon is not answering")
@@ -113,3 +113,52 @@ def test_it_says_why_a_join_is_on_hold(kafka, on, start, sent, limit, setting):
         expect(page.locator("#verdict")).to_contain_text(setting)
         expect(page.locator("#verdict")).to_have_attribute("data-level", "bad")
         expect(page.locator("#closing")).to_have_text("on hold")
+
+
+@pytest.mark.long
+def test_totals_charts_and_drifts_survive_a_restart_and_show_on_a_standby(kafka, on, start):
+    settings = on(topic := kafka.filled(streams.flipping(9000, 6000)))
+    first = start(settings).until_metric("checkpointed_records", 9000)
+    first.until(lambda: len(first.get("/static/status.json").json()["history"]) > 2)
+    kafka.send(topic, [b"junk"])
+    first.until_metric("checkpointed_records", 1, outcome="rejected").stop()
+    stopped = time.time()
+    heir = start(settings)
+    heir.until_state("learning")
+    for daemon in (heir, start(settings)):
+        with opened(daemon.url) as page:
+            expect(page.locator("#learned")).to_have_text("9,000")
+            expect(page.locator("#learned-note")).to_have_text("1 rejected")
+            expect(page.locator("#drifts")).to_contain_text("Drift at record 6,")
+            assert (
+                page.evaluate("document.getElementById('lead-chart').data[0].x[0] / 1000") < stopped
+            )
+        assert daemon.metric("model_records", outcome="learned") == 9000
+        assert daemon.metric("auc", model="published") == heir.metric("auc", model="published")
+
+
+@pytest.mark.long
+def test_each_instance_shows_a_shard_that_rejects_everything(kafka, on, start):
+    topic = kafka.create(partitions=2)
+    daemons = [start(on(topic) | {"model.shards": 2}) for _ in range(2)]
+    for daemon in daemons:
+        daemon.until(lambda daemon=daemon: daemon.metric("shards") == 1)
+    kafka.send(topic, streams.steady(3000))
+    kafka.send(topic, [{"y": 1}] * 300, lambda _: 1)
+    for daemon in daemons:
+        with opened(daemon.url) as page:
+            expect(page.locator("#headline")).to_contain_text("being rejected (shard 1")
+            expect(page.locator("#learned")).to_have_text("3,000")
+            expect(page.locator("#learned-note")).to_have_text("300 rejected")
+
+
+@pytest.mark.long
+def test_a_standby_says_that_the_owner_is_paused(kafka, on, start):
+    settings = on(kafka.filled([*streams.steady(100), *[{"y": 1}] * 600])) | {
+        "rejected.on_flood": "pause"
+    }
+    start(settings).until_state("paused")
+    with opened(start(settings).url) as page:
+        expect(page.locator("#headline")).to_have_text(
+            "Paused before records that cannot be read (on another instance)"
+        )

@@ -87,3 +87,16 @@ def test_a_follower_waits_for_its_topic_to_appear(kafka, on, start):
         assert "does not exist yet" in str(wait_for(lambda: follower.error))
         start(on(topic))
         assert follower.wait(timeout=90).name == topic
+
+
+def test_predictions_are_counted_and_timed_beside_the_process(kafka, on, start):
+    daemon = start(on(kafka.filled(streams.mixed(300))))
+    daemon.until_published(300)
+    for body in ({"age": 1}, [{"age": 2}] * 3, 7):
+        daemon.post("/predict", json=body)
+    assert [daemon.metric("predict_requests_total", code=code) for code in ("200", "400")] == [2, 1]
+    assert (daemon.metric("predict_records_total"), daemon.metric("predict_seconds_count")) == (
+        4,
+        3,
+    )
+    assert "process_resident_memory_bytes " in daemon.get("/metrics").text

@@ -12,6 +12,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
 from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.options import checked_options
+from stream_logit.kafka.client.wording import in_words
 from stream_logit.settings.schema import KafkaSettings
 
 _COMMON = {
@@ -37,9 +38,10 @@ def kafka_errors() -> Iterator[None]:
         for cause in (error, *error.args, error.__cause__):
             if isinstance(cause, errors.AuthorizationError) or "AuthorizationFailed" in str(cause):
                 raise StreamLogitError(
-                    f"Kafka denied access: {cause}. docs/security.md lists the ACLs needed."
+                    f"Kafka denied access: {in_words(error)}. docs/security.md lists the ACLs "
+                    "needed."
                 ) from None
-        raise UnavailableError(f"Kafka failed a request: {str(error).rstrip(': ')}.") from None
+        raise UnavailableError(f"Kafka failed a request: {in_words(error)}.") from None
 
 
 class Clients:
@@ -80,8 +82,8 @@ class Clients:
                 raise min(causes, key=lambda each: isinstance(each, UnavailableError)) from None
 
     def _cannot_connect(self, cause: BaseException) -> StreamLogitError:
-        text = " ".join(str(cause).split()).rstrip(".")
-        if isinstance(cause, _REFUSALS) or "SaslAuthenticationFailed" in text:
+        text = in_words(cause)
+        if isinstance(cause, _REFUSALS) or "SaslAuthenticationFailed" in str(cause):
             return StreamLogitError(
                 f"Kafka at {self.servers} refused the login ({text}). Check sasl_mechanism, "
                 "sasl_plain_username and sasl_plain_password in kafka.client."

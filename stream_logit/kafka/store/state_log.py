@@ -29,13 +29,16 @@ def _key(array: str, number: int) -> bytes:
 class StateReader:
     """Takes a partition's messages in order, and keeps the last whole checkpoint."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, only: str = "") -> None:
+        """It keeps the facts, and the arrays whose names start with `only`."""
+        self._source, self._only = source, only
         self._blocks: dict[bytes, bytes] = {}
         self._at_manifest: dict[bytes, bytes] = {}
         self.is_new = False
 
     def add(self, key: bytes, value: bytes | None) -> None:
+        if self._only and key != MANIFEST_KEY and not key.startswith(self._only.encode()):
+            return
         if value is None:
             self._blocks.pop(key, None)
         else:
@@ -56,6 +59,8 @@ class StateReader:
             check_state_format(manifest, self._source)
             arrays = {}
             for name, layout in manifest["arrays"].items():
+                if not name.startswith(self._only):
+                    continue
                 pieces = [blocks[_key(name, n)] for n in range(len(layout["blocks"]))]
                 if list(map(_hash, pieces)) != layout["blocks"]:
                     raise ValueError(name)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from stream_logit.compiled.jit import Floats, Ints
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.quality.advice import Advice
+from stream_logit.quality.health.watch import leaks_in
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.records import FieldSettings, RecordSettings
@@ -58,7 +59,7 @@ class Sample:
     def __init__(self, payloads: Sequence[bytes], classes: Ints | None = None) -> None:
         # In their own order, sorted labels would flatter any settings.
         order = np.random.default_rng(0).permutation(len(payloads))
-        self._messages = Messages.of([payloads[at] for at in order])
+        self._order, self._messages = order, Messages.of([payloads[at] for at in order])
         self._classes = None if classes is None else classes[order].astype(np.uint8)
         self._tried: dict[FieldSettings, Trial] = {}
 
@@ -84,7 +85,8 @@ class Sample:
         base_loss = float(shares @ np.log(1 / shares))
         unread = sum(rejection.reason == "bad_label" for rejection in reading.rejections)
         learns = len(reading.batch.values) > 0 and unread < len(labels)
-        return Trial(fields, losses, learns, base_loss, pipeline.review.advice(reader))
+        leaks = leaks_in(reading.batch.take(self._order[reading.kept].argsort()))
+        return Trial(fields, losses, learns, base_loss, leaks + pipeline.review.advice(reader))
 
 
 def amended(fields: FieldSettings, changes: Mapping[str, Any]) -> FieldSettings:

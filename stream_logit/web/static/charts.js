@@ -1,7 +1,12 @@
 // The charts. No text from a record ever reaches Plotly, which would read it as markup.
 
+import { LEADS } from "./panels.js";
+
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const MOST_POINTS = 450;
+// As many digits as the ticks need, so that no two read alike.
+const PERCENT = ".6~%";
+const UNJUDGED = "No published model has been judged yet";
 const NO_WINDOW = "No window has closed yet";
 
 function draw(id, traces, { x = {}, y = {}, empty, ...extra }) {
@@ -29,19 +34,27 @@ function draw(id, traces, { x = {}, y = {}, empty, ...extra }) {
   Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
 }
 
-export function drawHistory(points, drifts, join) {
+// Some of the points, and an empty one in each gap, where no line may be drawn.
+function thinned(points) {
   const stride = Math.ceil(points.length / MOST_POINTS);
-  const shown = points.filter((point, at) => at >= points.length - 1 || point.serial % stride === 0);
+  return points.flatMap((point, at) => {
+    if (point.followsGap) return at ? [{ time: point.time }, point] : [point];
+    return at === points.length - 1 || points[at + 1].followsGap || point.serial % stride === 0 ? [point] : [];
+  });
+}
+
+export function drawHistory(points, { drifts, join, shards, quality: { lead } }) {
+  const shown = thinned(points);
   const times = shown.map((point) => new Date(point.time * 1000));
   const line = (key, name, hue, style = {}, more = {}) => ({
     x: times,
-    y: shown.map((point) => point[key]),
+    y: shown.map((point) => point[key] ?? null),
     name,
     mode: "lines",
     line: { color: color(hue), width: 1.5, ...style },
     ...more,
   });
-  const marked = drifts.filter((drift) => drift.time >= points[0]?.time).slice(-40);
+  const marked = drifts.filter((drift) => drift.time >= points[0]?.time);
   const shapes = marked.map(({ time }, at) => ({
     type: "line",
     x0: new Date(time * 1000),
@@ -54,39 +67,39 @@ export function drawHistory(points, drifts, join) {
     line: { color: color("drift"), width: 1.5, dash: "dot" },
   }));
   const span = points.length ? points.at(-1).time - points[0].time : 0;
-  const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%H:%M:%S" };
+  const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%b %e, %H:%M:%S" };
   const empty = join ? NO_WINDOW : "No records yet";
   const live = (key) => (join ? line(key, "Live (flatters)", "live", { dash: "dot" }) : line(key, "Live", "live"));
 
-  draw("accuracy-chart", [
-    line("published_accuracy", "Published", "published", { width: 2.5 }, { zorder: 2 }),
-    live("live_accuracy"),
-    line("baseline_majority", "Commoner label", "baseline", { dash: "dash" }),
-    line("baseline_previous_label", "Previous label", "baseline", { width: 1 }, { opacity: 0.6 }),
-  ], { x, y: { tickformat: ".0%", hoverformat: ".1%" }, shapes, empty });
+  const { guess } = LEADS[lead];
+  draw("lead-chart", [
+    line(`published_${lead}`, "Published", "published", { width: 2.5 }, { zorder: 2 }),
+    live(`live_${lead}`),
+    guess && line(`baseline_${guess}`, "Guessing", "baseline", { dash: "dash" }),
+    lead === "accuracy" && line("baseline_previous_label", "Previous label", "baseline", { width: 1 }, { opacity: 0.6 }),
+  ].filter(Boolean), { x, y: guess ? { tickformat: PERCENT, hoverformat: ".2%" } : { hoverformat: ".3f" }, shapes, empty });
   draw("loss-chart", [
     line("published_log_loss", "Published", "published", { width: 2.5 }, { zorder: 2 }),
     live("live_log_loss"),
-    line("baseline_log_loss", "Base rate", "baseline", { dash: "dash" }),
-  ], { x, y: { rangemode: "tozero", hoverformat: ".3f" }, shapes, empty });
+    line("baseline_log_loss", "Guessing", "baseline", { dash: "dash" }),
+  ], { x, y: { rangemode: "tozero", hoverformat: ".3r" }, shapes, empty });
   draw("step-chart", [
     line("floor", "Floor in effect", "live", { shape: "hv", width: 2.5 }),
     line("alpha", "Alpha", "baseline", { shape: "hv", width: 1 }),
-  ], { x: { ...x, nticks: 4 }, y: { type: "log", dtick: 1, tickformat: "~g", hoverformat: ".3~g" }, shapes, empty: join?.now ? empty : "Not learning here" });
+  ], { x: { ...x, nticks: 4 }, y: { type: "log", dtick: 1, tickformat: "~g", hoverformat: ".3~g" }, shapes, empty: shards.owned.length ? empty : "Not learning here" });
   if (join) {
     draw("match-chart", [line("match_rate", "Matched", "published", { width: 2.5 })], {
-      x, y: { rangemode: "tozero", tickformat: "~%", hoverformat: ".2%" }, shapes, empty,
+      x, y: { rangemode: "tozero", tickformat: PERCENT, hoverformat: ".2%" }, shapes, empty,
     });
   }
 
   const mostLag = Math.max(10, ...shown.map((point) => point.lag ?? 0));
-  const faint = `${color("published")}22`;
   draw("flow-chart", [
-    line("rate", "Records a second", "published", {}, { fill: "tozeroy", fillcolor: faint }),
+    line("rate", "Records a second", "published"),
     line("lag", "Lag, right axis", "drift", {}, { yaxis: "y2" }),
   ], {
     x: { ...x, nticks: 4 },
-    y: { rangemode: "nonnegative", hoverformat: ",.0f" },
+    y: { rangemode: "tozero", hoverformat: ",.0f" },
     yaxis2: { overlaying: "y", side: "right", range: [0, 1.1 * mostLag], showgrid: false, zeroline: false, fixedrange: true, automargin: true, tickmode: "auto", hoverformat: ",.0f" },
     empty,
   });
@@ -109,7 +122,7 @@ export function drawDelays(delays) {
   }], { x: { type: "category" }, y: { tickformat: ".0%", hoverformat: ".1%" }, empty: "No label has matched an event yet" });
 }
 
-export function drawLanes(lanes, floor) {
+export function drawLanes({ lanes, floor, shards }) {
   const floors = lanes.filter((lane) => /^\d/.test(lane.name));
   const others = lanes.filter((lane) => !floors.includes(lane));
   const bars = (key, name, hue) => ({
@@ -122,15 +135,27 @@ export function drawLanes(lanes, floor) {
   draw("lanes-chart", [bars("published_share", "Published", "published"), bars("live_share", "Live", "live")], {
     x: { type: "category", tickangle: -35 },
     y: { range: [0, 1], tickformat: ".0%" },
-    empty: floor == null ? "Not learning here" : `The floor is fixed at ${floor}`,
+    empty: floor != null ? `The floor is fixed at ${floor}` : shards.owned.length ? "No records yet" : "Not learning here",
   });
 }
 
 export function drawCalibration(bins) {
   const top = Math.min(1, 1.1 * Math.max(0.001, ...bins.flatMap((bin) => bin.slice(0, 2))));
-  const axis = (text) => ({ title: { text, standoff: 6 }, range: [-0.03 * top, 1.03 * top], tickformat: "~%", hoverformat: ".1%" });
+  const axis = (text) => ({ title: { text, standoff: 6 }, range: [-0.03 * top, 1.03 * top], tickformat: PERCENT, hoverformat: ".2%" });
   draw("calibration-chart", [
     { x: bins.map((bin) => bin[0]), y: bins.map((bin) => bin[1]), name: "Tenths of the records", mode: "lines+markers", line: { color: color("published"), width: 2 } },
     { x: [0, top], y: [0, top], name: "Perfect", meta: "guide", mode: "lines", hoverinfo: "skip", line: { color: color("baseline"), width: 1, dash: "dash" } },
-  ], { x: axis("predicted"), y: axis("actually positive"), hovermode: "closest", empty: "No published model has been judged yet" });
+  ], { x: axis("predicted"), y: axis("actually positive"), hovermode: "closest", empty: UNJUDGED });
+}
+
+export function drawThresholds({ thresholds, lead, classes }) {
+  const line = (column, name, hue) => ({
+    x: thresholds.map((row) => row[0]), y: thresholds.map((row) => row[column]), name, mode: "lines", line: { color: color(hue), width: 2 },
+  });
+  const scale = lead === "average_precision" ? { type: "log", tickformat: "~g", nticks: 5 } : { range: [0, 1] };
+  draw("thresholds-chart", [line(1, "Precision", "published"), line(2, "Recall", "live")], {
+    x: { title: { text: "threshold", standoff: 6 }, hoverformat: ".3r", ...scale },
+    y: { range: [0, 1.03], tickformat: PERCENT, hoverformat: ".1%" },
+    empty: classes[0] && !classes[1] ? "No positives in the window" : UNJUDGED,
+  });
 }

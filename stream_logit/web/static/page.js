@@ -1,18 +1,23 @@
 // Asks the daemon for news once a second, and keeps the history that it has sent.
 
-import { drawCalibration, drawDelays, drawHistory, drawLanes } from "./charts.js";
-import { age, showPanels, showVerdict } from "./panels.js";
+import { drawCalibration, drawDelays, drawHistory, drawLanes, drawThresholds } from "./charts.js";
+import { showPanels, showVerdict } from "./panels.js";
+import { age, byId } from "./text.js";
 
 const FINE_SECONDS = 900;
 const KEPT_SECONDS = 86400;
+const [FINE_GAP_SECONDS, COARSE_GAP_SECONDS] = [5, 125];
 const RATE_SECONDS = 3;
 const MATCH_EVENTS = 1000;
-const range = document.getElementById("range");
-const login = document.getElementById("login");
+const range = byId("range");
+const login = byId("login");
+const tokenField = byId("token");
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 let history = [];
 let latest = null;
 let heardAt = null;
+let nextRefresh = null;
+let asked = 0;
 
 // Over the last events. Counts that fall mark a restart of the daemon.
 function matchRate({ matched, closed }) {
@@ -22,57 +27,73 @@ function matchRate({ matched, closed }) {
 
 function remember(points, now) {
   for (const point of points) {
-    const before = history.findLast((old) => point.time - old.time >= RATE_SECONDS) ?? history[0];
-    const learned = before ? point.learned - before.learned : -1;
+    const last = history.at(-1);
+    point.followsGap = !last || point.time - last.time > (now - last.time < FINE_SECONDS ? FINE_GAP_SECONDS : COARSE_GAP_SECONDS);
+    const before = !point.followsGap && history.findLast((old) => point.time - old.time >= RATE_SECONDS || old.followsGap);
+    const learned = before?.learned != null && point.learned != null ? point.learned - before.learned : -1;
     point.rate = learned >= 0 ? learned / (point.time - before.time) : null;
     if (point.closed) point.match_rate = matchRate(point);
-    point.serial = (history.at(-1)?.serial ?? 0) + 1;
+    point.serial = (last?.serial ?? 0) + 1;
     history.push(point);
   }
   const minute = (point) => Math.floor(point?.time / 60);
   history = history.filter((point, at, all) => now - point.time < FINE_SECONDS
-    || (now - point.time < KEPT_SECONDS && minute(point) !== minute(all[at - 1])));
+    || (now - point.time < KEPT_SECONDS && (point.followsGap || minute(point) !== minute(all[at - 1]))));
 }
 
+// The verdict is not drawn here: only an answer from the daemon may set it.
 function render() {
   if (!latest) return;
   showPanels(latest, history.at(-1)?.rate);
-  drawHistory(history.filter((point) => latest.time - point.time <= range.value), latest.drifts, latest.join);
+  drawHistory(history.filter((point) => latest.time - point.time <= range.value), latest);
   if (latest.join) drawDelays(latest.join.delays);
-  drawLanes(latest.lanes, latest.floor);
-  drawCalibration(latest.quality.calibration.published);
+  drawLanes(latest);
+  drawCalibration(latest.quality.calibration);
+  drawThresholds(latest.quality);
 }
 
+// The status, or the HTTP code that came instead. Until a checkpoint is read, older points may follow.
 async function fetchStatus() {
-  const token = sessionStorage.getItem("token");
-  const reply = await fetch(`static/status.json?since=${history.at(-1)?.time ?? 0}`, {
+  const token = sessionStorage.getItem("token") ?? "";
+  const reply = await fetch(`static/status.json?since=${latest?.records ? history.at(-1)?.time ?? 0 : 0}`, {
     // A header holds bytes, one to a character.
-    headers: token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {},
+    headers: { "Stream-Logit-Token": String.fromCharCode(...new TextEncoder().encode(token)) },
     cache: "no-store",
     signal: AbortSignal.timeout(5000),
   });
-  if (reply.status === 401) return null;
-  if (!reply.ok) throw new Error(reply.statusText);
-  return reply.json();
+  return reply.ok ? reply.json() : reply.status;
+}
+
+function askForToken() {
+  const isRefused = Boolean(sessionStorage.getItem("token"));
+  const headline = isRefused ? "That token was refused" : "This daemon needs its token";
+  showVerdict({ level: isRefused ? "bad" : "neutral", headline, detail: "Enter the value of http.token." });
+  tokenField.setAttribute("aria-invalid", isRefused);
+  if (login.hidden) {
+    login.hidden = false;
+    tokenField.focus();
+  }
 }
 
 async function refresh() {
-  const status = await fetchStatus().catch(() => undefined);
-  document.body.classList.toggle("stale", !status);
-  login.hidden = status !== null;
-  if (status === null) {
-    const detail = sessionStorage.getItem("token") ? "That token was refused." : "Enter the value of http.token.";
-    showVerdict({ level: "neutral", headline: "This daemon needs its token", detail });
-    return;
-  }
-  setTimeout(refreshWhenSeen, 1000);
-  if (status) {
-    [latest, heardAt] = [status, Date.now()];
-    remember(status.history, status.time);
+  clearTimeout(nextRefresh);
+  const question = ++asked;
+  const answer = await fetchStatus().catch(() => 0);
+  if (question !== asked) return;
+  nextRefresh = setTimeout(refreshWhenSeen, 1000);
+  document.body.classList.toggle("stale", !answer.time);
+  if (answer === 403) return askForToken();
+  login.hidden = true;
+  if (answer.time) {
+    if (!latest?.records) history = [];
+    [latest, heardAt] = [answer, Date.now()];
+    remember(answer.history, answer.time);
+    showVerdict(answer.verdict, answer.also);
     render();
   } else {
     const when = heardAt ? `The figures below are from ${age((Date.now() - heardAt) / 1000)}. ` : "";
-    showVerdict({ level: "bad", headline: "The daemon is not answering", detail: `${when}This page keeps trying.` });
+    const cause = answer ? `The answer was HTTP ${answer}. ` : "";
+    showVerdict({ level: "bad", headline: "The daemon is not answering", detail: `${cause}${when}This page keeps trying.` });
   }
 }
 
@@ -83,20 +104,25 @@ function refreshWhenSeen() {
 
 function applyTheme() {
   document.documentElement.dataset.theme = localStorage.getItem("theme") ?? (prefersDark.matches ? "dark" : "light");
-  if (!document.body.classList.contains("stale")) render();
+  render();
 }
 
-document.getElementById("theme").addEventListener("click", () => {
+byId("theme").addEventListener("click", () => {
   localStorage.setItem("theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
   applyTheme();
 });
 login.addEventListener("submit", (event) => {
   event.preventDefault();
-  login.hidden = true;
-  sessionStorage.setItem("token", document.getElementById("token").value.trim());
+  sessionStorage.setItem("token", tokenField.value.trim());
+  tokenField.focus();
+  tokenField.select();
   refresh();
 });
 prefersDark.addEventListener("change", applyTheme);
-range.addEventListener("change", render);
+range.addEventListener("change", () => {
+  localStorage.setItem("range", range.value);
+  render();
+});
+range.value = localStorage.getItem("range") ?? range.value;
 applyTheme();
 refresh();

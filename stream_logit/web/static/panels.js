@@ -1,34 +1,13 @@
-// Everything but the charts. Text is only ever set as text.
+// Everything but the charts.
 
-const byId = (id) => document.getElementById(id);
-const count = (value) => (value == null ? "–" : Math.round(value).toLocaleString("en"));
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const short = (value) => (value >= 1e6 ? compact.format(value) : count(value));
-const percent = (value) => (value == null ? "–" : `${(100 * value).toFixed(1)}%`);
-const decimal = (value) => (value == null ? "–" : value.toFixed(3));
+import { age, byId, count, decimal, element, fill, percent, say, sentence, short, span } from "./text.js";
 
-function span(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
-  return `${Math.max(0, Math.floor(seconds / size))} ${unit}`;
-}
-
-export const age = (seconds) => `${span(seconds)} ago`;
-
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-// Left alone while unchanged, so that a selection survives.
-function fill(id, children, empty) {
-  const holder = byId(id);
-  if (children.length || !empty) delete holder.dataset.empty;
-  else holder.dataset.empty = empty;
-  const unchanged = children.length === holder.children.length
-    && children.every((child, at) => child.isEqualNode(holder.children[at]));
-  if (!unchanged) holder.replaceChildren(...children);
-}
+// By the measure that suits the share of positives: its name, how it is shown, and what guessing gets.
+export const LEADS = {
+  accuracy: { name: "accuracy", show: percent, guess: "majority" },
+  average_precision: { name: "average precision", show: percent, guess: "positive_rate" },
+  auc: { name: "AUC", show: decimal },
+};
 
 function tile(id, value, note, level = "") {
   byId(id).textContent = value;
@@ -36,25 +15,35 @@ function tile(id, value, note, level = "") {
   byId(`${id}-note`).textContent = note;
 }
 
-export function showVerdict({ level, headline, detail }) {
+export function showVerdict({ level, headline, detail }, also) {
   byId("verdict").dataset.level = level;
-  if (byId("headline").textContent !== headline) byId("headline").textContent = headline;
-  byId("detail").textContent = detail;
+  say("headline", headline);
+  say("detail", detail);
+  byId("also").hidden = !also;
+  byId("also").dataset.level = also?.level;
+  say("also-headline", also ? `${also.headline}.` : "");
+  say("also-detail", also?.detail ?? "");
 }
 
 function showTiles(status, rate) {
-  const { accuracy, log_loss: loss } = status.quality.measures.published;
-  const { baselines } = status.quality;
-  const { published, records } = status;
+  const { published, records, quality: { measures, baselines, lead, classes } } = status;
+  const { name, show, guess } = LEADS[lead];
+  const { [lead]: value, log_loss: loss } = measures.published;
   const lastDrift = status.drifts.at(-1);
   const waiting = "not judged yet";
-  const level = loss == null ? "" : loss < baselines.log_loss ? "good" : "bad";
-  tile("accuracy", percent(accuracy), accuracy == null ? waiting : `guessing gets ${percent(baselines.majority)}`);
+  // The verdict may rest on other records than the window, and then must not contradict the tile.
+  const agreeing = ["warning", loss < baselines.log_loss ? "good" : "bad"];
+  const level = loss != null && agreeing.includes(status.qualityLevel) ? status.qualityLevel : "";
+  say("lead-title", `Published ${name}`);
+  say("lead-chart-title", name[0].toUpperCase() + name.slice(1));
+  say("window", classes[0] + classes[1] ? `over the last ${count(classes[0] + classes[1])} records, ${count(classes[1])} positive` : "");
+  tile("lead", show(value), value == null ? waiting : `guessing gets ${show(baselines[guess] ?? 0.5)}`);
   tile("loss", decimal(loss), loss == null ? waiting : `guessing gets ${decimal(baselines.log_loss)}`, level);
   tile("version", count(published?.version), published ? age(status.time - published.time) : "none yet");
   tile("drift", count(status.driftCount), lastDrift ? `last ${age(status.time - lastDrift.time)}` : "none seen");
-  tile("rate", short(rate), status.lag == null ? "no lag to show" : `${short(status.lag)} behind`);
-  tile("learned", short(records.learned ?? 0), `${short(records.rejected ?? 0)} rejected, since start`);
+  const noLag = status.shards.owned.length ? "lag unknown" : "not learning here";
+  tile("rate", short(rate), status.lag == null ? noLag : `${short(status.lag)} behind`);
+  tile("learned", short(records && (records.learned ?? 0)), records ? `${short(records.rejected ?? 0)} rejected` : "not known yet");
 }
 
 function closing({ now, window, grace }, time) {
@@ -88,7 +77,6 @@ function showWeights(weights) {
   const largest = Math.max(1e-12, ...weights.map(([, weight]) => Math.abs(weight)));
   fill("weights", weights.flatMap(([name, weight]) => {
     const label = element("bdi", name);
-    label.title = name;
     const bar = element("i");
     const width = (50 * Math.abs(weight)) / largest;
     bar.style.width = `${width}%`;
@@ -98,37 +86,42 @@ function showWeights(weights) {
   }), "No model is published yet");
 }
 
-function showConfusion({ confusion, measures }) {
-  const total = confusion.published.flat().reduce((sum, cell) => sum + cell);
-  confusion.published.forEach((row, actual) => row.forEach((cell, predicted) => {
+function showConfusion({ quality: { confusion, measures }, threshold, negativeSampleRate }) {
+  const total = confusion.flat().reduce((sum, cell) => sum + cell);
+  confusion.forEach((row, actual) => row.forEach((cell, predicted) => {
     const holder = byId(`cell-${actual}${predicted}`);
-    holder.textContent = total ? count(cell) : "–";
+    holder.textContent = total ? short(cell) : "–";
     holder.style.setProperty("--share", total ? cell / total : 0);
   }));
   const { precision, recall, auc } = measures.published;
-  byId("measures").textContent = `Precision ${percent(precision)} · Recall ${percent(recall)} · AUC ${decimal(auc)}`;
+  say("confusion-note", `published, at threshold ${threshold}`);
+  say("measures", `Precision ${percent(precision)} · Recall ${percent(recall)} · AUC ${decimal(auc)}`);
+  const times = Number((1 / negativeSampleRate).toPrecision(3)).toLocaleString("en");
+  say("weighting", negativeSampleRate < 1 ? `Each negative counts ${times} times, by model.negative_sample_rate.` : "");
 }
 
-function event(time, text) {
-  const clock = new Date(time * 1000).toLocaleTimeString([], { hour12: false });
-  return element("li", element("time", clock), element("bdi", text));
+const moment = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hour12: false });
+const event = (time, text) => element("li", element("time", moment.format(time * 1000)), ...sentence(text));
+
+function showEvents({ drifts, reasons, rejections, shards, join, topic }) {
+  const ofShard = (shard) => (shards.of > 1 ? `Shard ${shard}. ` : "");
+  fill("drifts", drifts.toReversed().map(({ time, shard, message }) => event(time, ofShard(shard) + message)), "None seen");
+  fill("reasons", reasons.map(([reason, n, meaning]) => element("li", element("b", `${count(n)} ${reason}`), `: ${meaning}.`)));
+  fill("rejections", rejections.map((each) => {
+    const place = `${join ? `${each.topic ?? topic}, partition` : "Partition"} ${each.partition}, offset ${each.offset}`;
+    return event(each.time, `${place}${each.isHeld ? ", held back" : ""}: ${each.message}`);
+  }), reasons.length ? undefined : "None");
 }
 
 export function showPanels(status, rate) {
   const { owned, of } = status.shards;
   document.title = `${status.name} · stream-logit`;
-  byId("name").textContent = status.name;
-  byId("source").textContent = `topic ${status.topic}${status.join ? `, labels from ${status.join.topic}` : ""}${of > 1 ? ` · ${owned.length} of ${of} shards here` : ""}`;
-  document.querySelector(".window").textContent = `over the last ${count(status.quality.records)} records`;
-  showVerdict(status.verdict);
-  fill("warnings", status.warnings.map((warning) => element("li", warning)));
+  say("name", status.name);
+  say("source", `topic ${status.topic}${status.join ? `, labels from ${status.join.topic}` : ""}${of > 1 ? ` · ${owned.length} of ${of} shards here` : ""}`);
+  fill("warnings", status.warnings.map((warning) => element("li", ...sentence(warning))));
   showTiles(status, rate);
   showJoin(status);
   showWeights(status.published?.strongest ?? []);
-  showConfusion(status.quality);
-  fill("drifts", status.drifts.slice(-4).reverse().map((drift) => event(drift.time, drift.message)), "None seen");
-  fill("reasons", Object.entries(status.reasons).map(([reason, n]) => element("span", `${reason} ${count(n)}`)));
-  fill("rejections", status.rejections.slice(0, 5).map(({ time, topic, partition, offset, message }) => (
-    event(time, `${status.join ? `${topic ?? status.topic}, partition` : "Partition"} ${partition}, offset ${offset}: ${message}`)
-  )), "None");
+  showConfusion(status);
+  showEvents(status);
 }

@@ -1,0 +1,41 @@
+"""Typer's commands, with help that names values as a shell user would, not by Python's types."""
+
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+from stream_logit.base.errors import quoted
+from stream_logit.cli import options
+
+
+def _plainly(params: list[Any]) -> list[Any]:
+    for param in params:
+        takes_a_value = param.param_type_name == "option" and not param.is_flag
+        value = (param.metavar or param.opts[-1].rpartition("-")[2].upper()) * takes_a_value
+        param.display_type_rich = lambda ctx, value=value: value
+    return params
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plainly(super().get_params(ctx))
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plainly(super().get_params(ctx))
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a repeated flag that takes one value, the parser would silently keep the last."""
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        options.pending_warnings[:] = [
+            f"{flag.opts[-1]} is given {count} times, but takes one value. Only the last is read: "
+            f"{quoted(values[flag.name or ''])}."
+            for flag, count in Counter(given).items()
+            if count > 1 and not (flag.multiple or getattr(flag, "is_flag", False))
+        ]
+        return super().parse_args(ctx, args)

@@ -1,0 +1,219 @@
+"""One shard's account of what it has met and how it has done.
+
+It is part of the shard's checkpoints. So it counts each record once, survives a restart, and any
+instance can read it.
+"""
+
+import threading
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats, Table
+from stream_logit.engine.candidate import sampling_shift
+from stream_logit.engine.join.tally import JoinStatus
+from stream_logit.quality.advice import Advice
+from stream_logit.quality.drift_report import DriftEvent
+from stream_logit.quality.evidence import Evidence, Ledger
+from stream_logit.quality.flood import Flood, FloodWatch
+from stream_logit.quality.window import Recent, Window
+from stream_logit.records.reading import Reading, Rejection
+from stream_logit.settings.schema import Settings
+
+OUTCOMES = ("learned", "rejected", "skipped")
+PREFIX = "account"  # of its arrays' names
+KEPT_REJECTIONS, _KEPT_DRIFTS, _MOST_ADVICE = 10, 200, 50
+
+
+class SeenRejection(NamedTuple):
+    time: float
+    partition: int
+    offset: int
+    reason: str
+    message: str
+    topic: str | None
+
+    @staticmethod
+    def of(rejection: Rejection, time: float, settings: Settings) -> "SeenRejection":
+        """Without payloads, the message must not quote the record."""
+        partition, offset, reason, message, _, topic = rejection
+        shown = message if settings.rejected.keep_payload else REJECTION_REASONS[reason]
+        return SeenRejection(time, partition, offset, reason, shown, topic)
+
+
+class SeenDrift(NamedTuple):
+    time: float
+    record: int
+    message: str
+
+
+class Condition(NamedTuple):
+    """What keeps a shard from learning or publishing. `blocker` is the first record it holds."""
+
+    paused: Flood | None = None
+    blocker: SeenRejection | None = None
+    join: JoinStatus | None = None
+    objection: str | None = None
+
+    @property
+    def gist(self) -> object:
+        """Other instances should hear of a change in this, also if nothing was learned."""
+        join = self.join and (*self.join[2:], np.isnan(self.join.next_close))
+        return self.paused, bool(self.blocker), join
+
+
+class Entries(BaseModel):
+    """`serial` rises with each checkpoint. `rejecting` is of the last messages."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    serial: int = 0
+    counts: Counter[str] = Counter()
+    classes: tuple[int, int] = (0, 0)
+    reasons: Counter[str] = Counter()
+    rejections: list[SeenRejection] = []
+    rejecting: Flood | None = None
+    drifts: list[SeenDrift] = []
+    drift_count: int = 0
+    advice: list[Advice] = []
+    changes: list[Advice] = []
+    condition: Condition = Condition()
+    last_record_time: float | None = None
+    read_as: int = 0
+    shift: float = 0.0
+
+
+class Account:
+    """The shard's thread writes it, and others read it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        reading = [settings.features.fields().model_dump_json(), settings.rejected.keep_payload]
+        self._own = Entries(
+            read_as=zlib.crc32(str(reading).encode()), shift=sampling_shift(settings)
+        )
+        self.counts = self._own.counts
+        self._window, self._rejecting = Window(settings.metrics.window), FloodWatch()
+        self._ledger = Ledger(settings.metrics.window)
+        self._advised: dict[str, Advice] = {}
+        self._saved_gist = self._gist
+
+    @property
+    def classes(self) -> tuple[int, int]:
+        return self._own.classes
+
+    @property
+    def condition(self) -> Condition:
+        return self._own.condition
+
+    def enter(
+        self,
+        reading: Reading,
+        logits: tuple[Floats, Floats | None],
+        drifts: list[DriftEvent],
+        now: float,
+    ) -> None:
+        """`logits` are the live model's and the published one's."""
+        own, labels, published = self._own, reading.batch.labels, logits[1]
+        positives = int(np.count_nonzero(labels))
+        with self._lock:
+            since_drift = drifts[-1].record - self.counts["learned"] if drifts else 0
+            self.counts.update(
+                learned=len(labels), rejected=len(reading.rejections), skipped=reading.skipped
+            )
+            own.classes = (own.classes[0] + len(labels) - positives, own.classes[1] + positives)
+            own.last_record_time = now
+            self._window.add(labels, *logits)
+            self._rejecting.observe(reading)
+            self._note(reading.rejections, now)
+            if drifts:
+                seen = [SeenDrift(now, each.record, str(each)) for each in drifts]
+                own.drifts = [*own.drifts, *seen][-_KEPT_DRIFTS:]
+                own.drift_count += len(seen)
+                self._ledger = Ledger(self._settings.metrics.window)
+            if published is not None:
+                rest = slice(since_drift, None)
+                self._ledger.add(Evidence.of(published[rest], labels[rest], own.shift))
+
+    def reject_labels(self, rejections: Sequence[Rejection], now: float) -> None:
+        with self._lock:
+            self._note(rejections, now)
+
+    def _note(self, rejections: Sequence[Rejection], now: float) -> None:
+        if rejections:
+            own, last = self._own, rejections[-KEPT_REJECTIONS:]
+            own.reasons.update(each.reason for each in rejections)
+            seen = [SeenRejection.of(each, now, self._settings) for each in last]
+            own.rejections = [*own.rejections, *seen][-KEPT_REJECTIONS:]
+
+    def advise(self, advice: Iterable[Advice]) -> None:
+        """A field keeps its first advice until a restart, when the first review replaces all."""
+        for each in advice:
+            if len(self._advised) < _MOST_ADVICE:
+                self._advised.setdefault(each.field, each)
+        self._own.advice = list(self._advised.values())
+
+    def note_changes(self, standing: list[Advice]) -> None:
+        self._own.changes = standing
+
+    def note_condition(self, condition: Condition) -> None:
+        self._own.condition = condition
+
+    @property
+    def _gist(self) -> object:
+        return self._own.condition.gist, self._own.advice
+
+    @property
+    def has_news(self) -> bool:
+        return self._gist != self._saved_gist
+
+    def entries(self) -> Entries:
+        with self._lock:
+            own = self._own
+            copied = {"counts": own.counts.copy(), "reasons": own.reasons.copy()}
+            return own.model_copy(update={"rejecting": self._rejecting.recent(), **copied})
+
+    def scores(self) -> tuple[Recent, Ledger, int | None]:
+        """The window, the evidence from further back, and the records since the last drift."""
+        with self._lock:
+            drifts = self._own.drifts
+            since = self.counts["learned"] - drifts[-1].record if drifts else None
+            return self._window.copy(), Ledger(0, self._ledger.stretches.copy()), since
+
+    def save(self) -> State:
+        self._own.serial, self._saved_gist = self._own.serial + 1, self._gist
+        arrays: dict[str, Table] = {
+            "": np.frombuffer(self.entries().model_dump_json().encode(), np.uint8),
+            "_ledger": self._ledger.stretches.copy(),
+            "_reasons": self._rejecting.reasons,
+            **{f"_{name}": array for name, array in self._window.save().items()},
+        }
+        facts = {outcome: self.counts[outcome] for outcome in OUTCOMES}
+        return State(facts, {PREFIX + name: array for name, array in arrays.items()})
+
+    def restore(self, state: State) -> bool:
+        """False if fields are now read otherwise. What might quote them is then left out."""
+        arrays, now = state.arrays, self._own
+        saved = Entries.model_validate_json(arrays[PREFIX].tobytes()) if PREFIX in arrays else now
+        if saved.read_as != now.read_as:
+            drifts = [
+                each._replace(message=str(DriftEvent(each.record, None))) for each in saved.drifts
+            ]
+            quoting = {"rejections": [], "advice": [], "changes": [], "condition": Condition()}
+            saved = saved.model_copy(update={"drifts": drifts, **quoting})
+        elif saved is not now:
+            self._rejecting.reasons = arrays[f"{PREFIX}_reasons"]
+        if saved is not now and saved.shift == now.shift:
+            self._window.restore({name: arrays[f"{PREFIX}_{name}"] for name in Window.SAVED})
+            self._ledger.stretches = arrays[f"{PREFIX}_ledger"].copy()
+        self.counts = Counter({outcome: state.facts[outcome] for outcome in OUTCOMES})
+        current = {"counts": self.counts, "read_as": now.read_as, "shift": now.shift}
+        self._own = saved.model_copy(update=current)
+        self._saved_gist = self._gist
+        return saved.read_as == now.read_as

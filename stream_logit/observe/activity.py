@@ -1,0 +1,211 @@
+"""What is being done with the topic, and whether this instance is ready."""
+
+import math
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.engine.account import Entries
+from stream_logit.engine.join.tally import JoinStatus
+from stream_logit.observe.view import View
+from stream_logit.quality.flood import Flood
+
+# Whether /readyz answers 200 in each.
+STATES = dict.fromkeys(("learning", "standby", "labels_silent"), True)
+STATES |= dict.fromkeys(("starting", "stopping", "kafka_down", "retrying"), False)
+STATES |= dict.fromkeys(("rejecting", "paused"), False)
+LEVELS = ("neutral", "good", "warning", "bad")
+_IDLE_SECONDS = 10
+_LEAST_REJECTED, _MANY = 5, 0.05  # a count, and a share of the last messages
+
+
+class Fact(NamedTuple):
+    level: str
+    headline: str
+    detail: str
+
+    @property
+    def weight(self) -> int:
+        return LEVELS.index(self.level)
+
+
+class Readiness(NamedTuple):
+    state: str
+    fact: Fact
+
+    @property
+    def ready(self) -> bool:
+        return STATES[self.state]
+
+
+def readiness(view: View) -> Readiness:
+    """Of this instance. It holds nothing from the records, as `/readyz` needs no token."""
+    shards = view.shards.values()
+    if view.is_stopping:
+        return Readiness("stopping", Fact("neutral", "Stopping", "Taking a last checkpoint."))
+    if view.problems:
+        state = "retrying" if view.kafka_up else "kafka_down"
+        headline = "Waiting to try again" if view.kafka_up else "Kafka cannot be reached"
+        return Readiness(state, Fact("bad", headline, view.problems[0]))
+    if not view.has_joined or any(shard.beat is None for shard in shards):
+        doing = "Restoring the last checkpoint." if shards else "Joining the consumer group."
+        return Readiness("starting", Fact("neutral", "Starting", doing))
+    for shard in shards:
+        if shard.condition.paused:
+            return Readiness("paused", _paused(shard.condition.paused))
+        if shard.flood:
+            return Readiness("rejecting", _rejecting(shard.flood))
+    if view.join and (hold := join_hold(view, view.join)):
+        return Readiness("paused" if view.join.is_full else "labels_silent", hold)
+    if view.standby:
+        detail = "Other instances own every shard. This one serves their model, and can take over."
+        return Readiness("standby", Fact("neutral", "Standing by", detail))
+    return Readiness("learning", Fact("neutral", "Learning", ""))
+
+
+def activity(view: View) -> Fact:
+    """Of the whole model, unless this instance has something to say of itself."""
+    state, own = readiness(view)
+    if state in ("starting", "stopping", "kafka_down", "retrying"):
+        return own
+    troubles = [
+        _on_shard(view, shard, found)
+        for shard, entries in view.whole.shards.items()
+        if (found := _trouble(view, shard, entries))
+    ]
+    if troubles:
+        return max(troubles, key=lambda each: each.weight)
+    headline, detail = _progress(view)
+    if state == "standby":
+        news = "Another instance is learning" if headline == "Learning" else headline
+        return own._replace(detail=f"{news}. This instance serves the model, and can take over.")
+    return Fact("neutral", headline, detail)
+
+
+def _on_shard(view: View, shard: int, fact: Fact) -> Fact:
+    elsewhere = "" if shard in view.shards else "another instance"
+    if view.settings.model.shards > 1:
+        return fact._replace(
+            headline=f"{fact.headline} (shard {shard}{elsewhere and ', on '}{elsewhere})"
+        )
+    return fact._replace(headline=f"{fact.headline} (on {elsewhere})") if elsewhere else fact
+
+
+def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
+    paused, blocker, join, objection = entries.condition
+    if paused:
+        return _paused(paused)
+    if join and (hold := join_hold(view, join)):
+        return hold
+    if shard in view.stalled:
+        records, seconds = view.stalled[shard]
+        return Fact(
+            "bad",
+            "Records wait, and are not being learned",
+            f"{records:,} wait, and there has been no checkpoint for {_span(seconds)}. Look at "
+            "the owner's /readyz and its log.",
+        )
+    recent = entries.rejecting
+    if recent and recent.rejected >= max(min(_LEAST_REJECTED, recent.of), _MANY * recent.of):
+        return _rejecting(recent)
+    if blocker:
+        return Fact(
+            "warning",
+            "Waiting before records that cannot be read",
+            "With rejected.on_flood: pause, they are held until readable ones outnumber them. "
+            f"The first is {_explained(blocker.reason)}",
+        )
+    if objection:
+        return Fact("warning", "The gate is holding back a new model", f"The reason: {objection}.")
+    return None
+
+
+def _explained(reason: str) -> str:
+    return f"{reason}: {REJECTION_REASONS[reason]}."
+
+
+def _paused(flood: Flood) -> Fact:
+    return Fact(
+        "bad",
+        "Paused before records that cannot be read",
+        f"{flood}: {REJECTION_REASONS[flood.reason]}. Then restart, or set rejected.on_flood to "
+        "continue.",
+    )
+
+
+def _rejecting(recent: Flood) -> Fact:
+    share, detail = recent.rejected / recent.of, f"{recent}: {REJECTION_REASONS[recent.reason]}."
+    if share > 0.5:
+        how_many = "All" if share == 1 else "Most"
+        return Fact("bad", f"{how_many} records are being rejected", detail)
+    return Fact("warning", f"{share:.0%} of the records are being rejected", detail)
+
+
+def join_hold(view: View, join: JoinStatus) -> Fact | None:
+    """Why events whose windows have ended are not being learned."""
+    if join.is_full:
+        return Fact(
+            "bad",
+            "Paused: one window holds too many labels",
+            f"{join.held:,} are held, and none is dropped. Raise join.max_labels, or shorten "
+            "join.window, and restart.",
+        )
+    if not join.is_silent:
+        return None
+    anyway = "To take those events as unlabeled, set join.on_silence to continue."
+    if lack := _lack_of_labels(view):
+        return Fact(
+            "bad", "No label yet, so learning is on hold", f"Events are due. {lack} {anyway}"
+        )
+    return Fact(
+        "bad",
+        "Labels have stopped, so learning is on hold",
+        f"Events go on after the last label in {view.settings.join.topic} for far longer than is "
+        f"plausible. Check its producer. {anyway}",
+    )
+
+
+def _lack_of_labels(view: View) -> str:
+    """Empty once this process has had a label that it could use, or if it joins nothing."""
+    labels, topic = view.totals.join.labels, view.settings.join.topic
+    if not view.join or view.join.held or labels.total() > labels["rejected"]:
+        return ""
+    if labels["rejected"]:
+        return f"Every label in {topic} was rejected: check join.label_id and join.label_time."
+    return f"No label has come in {topic}: check join.topic and its producer."
+
+
+def _progress(view: View) -> tuple[str, str]:
+    last, joins = (
+        view.whole.last_record_time,
+        [e.condition.join for e in view.whole.shards.values()],
+    )
+    # What other instances have learned is known only from their checkpoints.
+    delay = 0 if len(view.shards) == view.settings.model.shards else view.checkpoint_seconds
+    if last and view.time - last <= _IDLE_SECONDS + delay:
+        return "Learning", ""
+    closes = [join.next_close for join in joins if join and not math.isnan(join.next_close)]
+    if closes:
+        return _before_a_window_closes(view, min(closes))
+    if last:
+        return f"Idle: no record for {_span(view.time - last)}", ""
+    if view.whole.counts:
+        return "Idle: no record since this daemon started", ""
+    return "Waiting for records", f"Nothing has arrived in {view.settings.kafka.topic} yet."
+
+
+def _span(seconds: float) -> str:
+    units = ((86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
+    size, unit = next((each for each in units if seconds >= 2 * each[0]), units[-1])
+    return f"{seconds // size:,.0f} {unit}"
+
+
+def _before_a_window_closes(view: View, next_close: float) -> tuple[str, str]:
+    settings, which = view.settings.join, "next" if view.whole.counts else "first"
+    detail = f"Each event waits {settings.window} for its label, and {settings.grace} of grace. "
+    if next_close > view.time:
+        when = datetime.fromtimestamp(next_close, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+        detail += f"The {which} is learned at {when}."
+    else:
+        detail += f"The {which} is learned as soon as the labels up to that time are in."
+    return f"Waiting for the {which} window to close", f"{detail} {_lack_of_labels(view)}".strip()

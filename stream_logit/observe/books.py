@@ -1,0 +1,162 @@
+"""The account of the whole model: this instance's shards as they are, the others as last saved."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from stream_logit.base.clock import Clock
+from stream_logit.base.state import State
+from stream_logit.engine.account import (
+    KEPT_REJECTIONS,
+    PREFIX,
+    Account,
+    Entries,
+    SeenDrift,
+    SeenRejection,
+)
+from stream_logit.engine.candidate import sampling_shift
+from stream_logit.quality.advice import Advice
+from stream_logit.quality.evidence import ENOUGH_OF_A_CLASS, Evidence
+from stream_logit.quality.window import Quality, Recent, class_weights
+from stream_logit.settings.schema import Settings
+
+_SLOW_SECONDS = 0.1
+_DORMANT_SECONDS = 600  # a shard whose last record is so much older than another's has no say
+
+
+class Judged(NamedTuple):
+    """`since_drift` is the number of records since a drift that lies within the window."""
+
+    quality: Quality
+    evidence: Evidence
+    since_drift: int | None
+
+
+@dataclass(frozen=True)
+class Whole:
+    shards: dict[int, Entries]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return sum((each.counts for each in self.shards.values()), Counter())
+
+    @property
+    def classes(self) -> list[int]:
+        return [sum(each.classes[label] for each in self.shards.values()) for label in (0, 1)]
+
+    @property
+    def reasons(self) -> Counter[str]:
+        return sum((each.reasons for each in self.shards.values()), Counter())
+
+    @property
+    def rejections(self) -> list[SeenRejection]:
+        """Newest first."""
+        seen = [seen for each in self.shards.values() for seen in each.rejections]
+        return sorted(seen, key=lambda each: each.time)[::-1][:KEPT_REJECTIONS]
+
+    @property
+    def drifts(self) -> list[tuple[int, SeenDrift]]:
+        """With the shard that noticed each, oldest first."""
+        seen = [(shard, drift) for shard, each in self.shards.items() for drift in each.drifts]
+        return sorted(seen, key=lambda pair: pair[1].time)
+
+    @property
+    def drift_count(self) -> int:
+        """Each shard notices the same change."""
+        return max((each.drift_count for each in self.shards.values()), default=0)
+
+    @property
+    def changes(self) -> list[Advice]:
+        return _once(found for each in self.shards.values() for found in each.changes)
+
+    @property
+    def advice(self) -> list[Advice]:
+        return _once(found for each in self.shards.values() for found in each.advice)
+
+    @property
+    def last_record_time(self) -> float | None:
+        return max(filter(None, (e.last_record_time for e in self.shards.values())), default=None)
+
+
+def _once(advice: Iterable[Advice]) -> list[Advice]:
+    return list({(each.kind, each.field): each for each in advice}.values())
+
+
+class Books:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._live: dict[int, Account] = {}
+        self._saved: dict[int, Account] = {}
+        self.saved_offsets: dict[int, dict[int, int]] = {}
+        self._lock, self._measuring = threading.Lock(), threading.Lock()
+        self._measured: object = None
+        self._measure_after, self._judged = 0.0, self._judge([])
+
+    def keep(self, shard: int, account: Account | None) -> None:
+        """Without an account, the shard's last checkpoint speaks for it."""
+        with self._lock:
+            if account:
+                self._live[shard] = account
+            else:
+                self._live.pop(shard, None)
+
+    def take(self, shard: int, state: State) -> None:
+        """A checkpoint. One that is older than the last is passed over."""
+        account = Account(self._settings)
+        account.restore(state)
+        with self._lock:
+            held = self._saved.get(shard)
+            if not held or PREFIX not in state.arrays or _serial(account) >= _serial(held):
+                self._saved[shard] = account
+                offsets = {int(p): at for p, at in state.facts["offsets"].items()}
+                self.saved_offsets = self.saved_offsets | {shard: offsets}
+
+    def _accounts(self) -> dict[int, Account]:
+        with self._lock:
+            return dict(sorted((self._saved | self._live).items()))
+
+    def whole(self) -> Whole:
+        return Whole({shard: account.entries() for shard, account in self._accounts().items()})
+
+    def saved_counts(self, shards: Iterable[int]) -> dict[int, Counter[str]]:
+        with self._lock:
+            return {shard: self._saved[shard].counts for shard in shards if shard in self._saved}
+
+    def judged(self) -> Judged:
+        with self._measuring:
+            accounts, started = list(self._accounts().values()), self._clock.monotonic()
+            standing = [(each, each.counts["learned"]) for each in accounts]
+            if standing != self._measured and started >= self._measure_after:
+                self._measured, self._judged = standing, self._judge(accounts)
+                took = (
+                    self._clock.monotonic() - started
+                )  # a huge window gets a twentieth of the time
+                self._measure_after = started + 20 * took if took > _SLOW_SECONDS else 0
+            return self._judged
+
+    def _judge(self, accounts: list[Account]) -> Judged:
+        """Each shard that is learning has an equal part of the window."""
+        metrics, shift = self._settings.metrics, sampling_shift(self._settings)
+        times = {a: a.entries().last_record_time or 0 for a in accounts if any(a.classes)}
+        awake = [a for a, time in times.items() if time >= max(times.values()) - _DORMANT_SECONDS]
+        parts, evidence, drifted = [], Evidence.none(), []
+        for account in awake:
+            recent, ledger, since_drift = account.scores()
+            parts.append(part := recent.last(-(-metrics.window // len(awake))))
+            if since_drift is not None and since_drift < len(part.labels):
+                part = part.last(since_drift)
+                drifted.append(since_drift)
+            own, enough = part.evidence(shift), ENOUGH_OF_A_CLASS / len(awake)
+            if min(own.counts) < enough:
+                own = max(own, ledger.latest(enough), key=lambda each: each.records)
+            evidence = evidence.plus(own)
+        weights = class_weights(self._settings.model.negative_sample_rate)
+        quality = Recent.join(parts).quality(weights, metrics.threshold)
+        return Judged(quality, evidence, min(drifted) * len(awake) if drifted else None)
+
+
+def _serial(account: Account) -> int:
+    return account.entries().serial

@@ -1,0 +1,32 @@
+"""Notices a shard whose records wait while its checkpoints stand still, whoever should own it."""
+
+from stream_logit.engine.account import Condition
+from stream_logit.observe.view import Stall, View
+
+_PATIENCE_SECONDS = 45  # and two intervals: more than a failover and a restore take
+
+
+class Stalls:
+    def __init__(self) -> None:
+        self.found: dict[int, Stall] = {}
+        self._waiting_since: dict[int, tuple[dict[int, int], float]] = {}
+
+    def look(self, view: View, saved_offsets: dict[int, dict[int, int]]) -> None:
+        patience, found = _PATIENCE_SECONDS + 2 * view.checkpoint_seconds, {}
+        for shard, offsets in saved_offsets.items():
+            waiting = sum(max(0, view.end_offsets.get(p, 0) - at) for p, at in offsets.items())
+            entries = view.whole.shards.get(shard)
+            is_excused = not view.kafka_up or (entries and _is_held(entries.condition, view.time))
+            before, since = self._waiting_since.pop(shard, (offsets, view.time))
+            if waiting and not is_excused and before == offsets:
+                self._waiting_since[shard] = offsets, since
+                if view.time - since > patience:
+                    found[shard] = Stall(waiting, view.time - since)
+        self.found = found
+
+
+def _is_held(condition: Condition, now: float) -> bool:
+    """For a cause that is told by name, or by a window that is still open."""
+    join = condition.join
+    is_joining = join and (join.is_silent or join.is_full or join.next_close > now)
+    return bool(condition.paused or condition.blocker or is_joining)

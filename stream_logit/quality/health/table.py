@@ -1,0 +1,84 @@
+"""What is known of each watched field. Row 0 is the label's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.compiled.jit import Bytes, Flags, Floats, Keys, Slots, Table
+from stream_logit.compiled.words import SLACK
+from stream_logit.model.features import MAX_NAME_BYTES
+
+MAX_FIELDS = 2048
+BLANK = MAX_FIELDS + 1  # a row that is never used, and is copied to clear another
+PATH_BYTES = MAX_NAME_BYTES + SLACK
+LEAK, MISSING, RESCALED, NEW = range(4)
+MORE_POSITIVES, FEWER_POSITIVES = range(2)  # the columns that row 0 uses
+# A record falls in one cell of a field: by its number's side of the cut, or by its category's hash.
+BELOW, AT, ABOVE, WORDS, FIRST_CATEGORY, CELLS = 0, 1, 2, 3, 4, 256
+
+
+def _floats(names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.float64) for name in names.split()])
+
+
+# `share` is of the records that have the field, and `size` the mean of log2 |x| where x is not 0.
+# `scatter` is how much the size, or the label's share, varies from block to block.
+USUAL = _floats("share size scatter blocks cut path_length")
+_BLOCK = _floats("present sizes size_sum size_squares last_record")
+_CLASS = _floats("present numbers sum squares least most")
+_PROGRESS = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "block_size",
+            "blocks",
+            "records",
+            "in_block",
+            "sampled",
+            "positives",
+            "last_label",
+            "negatives_paired",
+            "positives_paired",
+            "rows",
+            "has_overflowed",
+            "has_news",
+        )
+    ]
+)
+
+
+class Fields(NamedTuple):
+    """By row. `suspicion` raises a warning at 1 and clears it at 0; `now` is what it rests on."""
+
+    places: Slots
+    keys: Keys
+    paths: Bytes
+    usual: Table
+    suspicion: Floats
+    standing: Flags
+    now: Floats
+    block: Table
+    by_class: Table
+    cells: Bytes
+    progress: Table
+
+    @staticmethod
+    def empty(block_size: int) -> "Fields":
+        rows, progress = BLANK + 1, np.zeros(1, _PROGRESS)
+        progress["block_size"], progress["rows"] = block_size, 1
+        return Fields(
+            np.zeros(4 * MAX_FIELDS, np.uint32),
+            np.zeros(rows, np.uint64),
+            np.zeros(rows * PATH_BYTES, np.uint8),
+            np.zeros(rows, USUAL),
+            np.zeros((rows, 4)),
+            np.zeros((rows, 4), np.bool_),
+            np.zeros((rows, 4)),
+            np.zeros(rows, _BLOCK),
+            np.zeros((rows, 2), _CLASS),
+            np.zeros((rows, 2, CELLS), np.uint8),
+            progress,
+        )
+
+    def path(self, row: int) -> bytes:
+        return self.paths[row * PATH_BYTES :][: int(self.usual["path_length"][row])].tobytes()

@@ -1,0 +1,213 @@
+"""At the end of each block, every field's tally votes for or against each warning.
+
+What is usual follows the blocks slowly, and stands still while a change is suspected.
+"""
+
+import math
+from typing import Any
+
+from stream_logit.compiled.jit import called, inline
+from stream_logit.compiled.words import copy_bytes
+from stream_logit.learning.index import place_of
+from stream_logit.quality.health.table import (
+    BLANK,
+    CELLS,
+    FEWER_POSITIVES,
+    LEAK,
+    MAX_FIELDS,
+    MISSING,
+    MORE_POSITIVES,
+    NEW,
+    PATH_BYTES,
+    RESCALED,
+    WORDS,
+    Fields,
+)
+
+_WARM_BLOCKS, _FOLLOWING = 4, 0.05
+_COMMON, _RARE = 0.1, 0.02  # shares of the records that have a field
+_LEAST_SIZES, _LEAST_DOUBLINGS = 5, 3.0
+_ODDS_RATIO, _RATE_EVIDENCE = 2.5, 12.0
+# A leak is wrong for 0.5% of the records, and the best honest field for 6%.
+_IF_RIGHT, _IF_WRONG, _LEAK_EVIDENCE = math.log(0.995 / 0.94), math.log(0.005 / 0.06), 8.0
+_LEAST_PAIRED = 10
+
+
+@called
+def close_block(fields: Fields) -> None:
+    progress = fields.progress[0]
+    progress.blocks += 1
+    has_pairs = min(progress.negatives_paired, progress.positives_paired) >= _LEAST_PAIRED
+    _judge_label_rate(fields)
+    for row in range(1, progress.rows):
+        _judge_presence(fields, row)
+        if fields.block[row].sizes >= _LEAST_SIZES:
+            _judge_size(fields, row)
+        if has_pairs:
+            _judge_leak(fields, row)
+    if has_pairs:
+        progress.negatives_paired = progress.positives_paired = 0
+    progress.in_block = progress.sampled = progress.positives = 0
+    if progress.rows > MAX_FIELDS // 2:
+        _drop_rare_fields(fields)
+
+
+@called
+def _vote(fields: Fields, row: int, kind: int, vote: float) -> None:
+    fields.suspicion[row, kind] = suspicion = min(max(fields.suspicion[row, kind] + vote, 0), 1)
+    if suspicion == (0 if fields.standing[row, kind] else 1):
+        fields.standing[row, kind], fields.progress[0].has_news = suspicion == 1, 1
+
+
+@inline
+def _judge_presence(fields: Fields, row: int) -> None:
+    progress, usual, standing = fields.progress[0], fields.usual[row], fields.standing
+    share = fields.block[row].present / max(progress.sampled, 1)
+    fields.block[row].present, fields.now[row, MISSING], fields.now[row, NEW] = 0, share, share
+    if progress.blocks > _WARM_BLOCKS:
+        has_gone = share < (0.5 if standing[row, MISSING] else 0.2) * usual.share
+        _vote(fields, row, MISSING, 0.5 if has_gone and usual.share >= _COMMON else -0.5)
+        # Once fields have been turned away, only one that is nearly always there is surely new.
+        least = _RARE if standing[row, NEW] else 0.9 if progress.has_overflowed else _COMMON
+        _vote(fields, row, NEW, 0.5 if share >= max(least, 10 * usual.share) else -0.5)
+    if fields.suspicion[row, MISSING] == fields.suspicion[row, NEW] == 0:
+        usual.share += (share - usual.share) * max(1 / progress.blocks, _FOLLOWING)
+
+
+@inline
+def _judge_size(fields: Fields, row: int) -> None:
+    block, usual = fields.block[row], fields.usual[row]
+    size = block.size_sum / block.sizes
+    variance = max(block.size_squares / block.sizes - size * size, 0)
+    noise, change = math.sqrt(max(usual.scatter, variance / block.sizes)), size - usual.size
+    block.sizes = block.size_sum = block.size_squares = 0
+    fields.now[row, RESCALED] = size
+    if usual.blocks >= _WARM_BLOCKS:
+        least = max(_LEAST_DOUBLINGS, 4 * noise) / (2 if fields.standing[row, RESCALED] else 1)
+        _vote(fields, row, RESCALED, 0.5 if abs(change) > least else -0.5)
+        # The block in which a change begins must not pass for the usual scatter.
+        change = min(max(change, -1 - 2 * noise), 1 + 2 * noise)
+    if fields.suspicion[row, RESCALED] == 0:
+        usual.blocks += 1
+        weight = max(1 / usual.blocks, _FOLLOWING)
+        usual.size += weight * change
+        usual.scatter += weight * (change * change * (usual.blocks > 1) - usual.scatter)
+
+
+@inline
+def _judge_label_rate(fields: Fields) -> None:
+    """A CUSUM for odds that are `_ODDS_RATIO` times the usual, damped where labels are bursty."""
+    usual, size, positives = (
+        fields.usual[0],
+        fields.progress[0].in_block,
+        fields.progress[0].positives,
+    )
+    known = max(usual.blocks, 1) * size
+    rate = min(max(usual.share, 1 / (known + 2)), 1 - 1 / (known + 2))
+    expected, share = rate * (1 - rate) * size, positives / size
+    if usual.blocks >= _WARM_BLOCKS:
+        doubt = max(usual.scatter, 1) * (1 + 10 / (expected * usual.blocks))
+        for kind, ratio in ((MORE_POSITIVES, _ODDS_RATIO), (FEWER_POSITIVES, 1 / _ODDS_RATIO)):
+            evidence = positives * math.log(ratio) - size * math.log(1 + rate * (ratio - 1))
+            _vote(fields, 0, kind, min(max(evidence / doubt / _RATE_EVIDENCE, -0.5), 0.5))
+            fields.now[0, kind] += (share - fields.now[0, kind]) * (0.9 if expected > 20 else 0.7)
+    suspicion = max(fields.suspicion[0, MORE_POSITIVES], fields.suspicion[0, FEWER_POSITIVES])
+    is_standing = fields.standing[0, MORE_POSITIVES] or fields.standing[0, FEWER_POSITIVES]
+    if suspicion < 0.25 and not is_standing:
+        usual.blocks += 1
+        weight, change = max(1 / usual.blocks, min(_FOLLOWING, expected / 100)), share - usual.share
+        usual.share += weight * change
+        # Against what independent labels would give.
+        middle = (usual.share + share) / 2
+        surprise = change * change * size / max(middle * (1 - middle), 1 / size)
+        surprise = surprise if usual.blocks > 1 else 1.0
+        usual.scatter += (surprise - usual.scatter) * max(1 / usual.blocks, _FOLLOWING)
+
+
+@inline
+def _judge_leak(fields: Fields, row: int) -> None:
+    """By how many records the best rule on this field alone gets wrong."""
+    progress, negatives, positives = (
+        fields.progress[0],
+        fields.by_class[row, 0],
+        fields.by_class[row, 1],
+    )
+    lack, other_lack = (
+        progress.negatives_paired - negatives.present,
+        progress.positives_paired - positives.present,
+    )
+    by_presence = min(negatives.present + other_lack, positives.present + lack)
+    by_value, are_apart = min(lack, other_lack), _place_cut(fields.usual[row], negatives, positives)
+    for cell in range(CELLS if negatives.present + positives.present else 0):
+        one, other = fields.cells[row, 0, cell], fields.cells[row, 1, cell]
+        if cell >= WORDS or not are_apart:
+            by_value += min(one, other) + (one + other == 1)  # a value seen once foretells nothing
+        fields.cells[row, 0, cell] = fields.cells[row, 1, cell] = 0
+    wrong, count = min(by_presence, by_value), progress.negatives_paired + progress.positives_paired
+    fields.now[row, LEAK] = 1 - wrong / count
+    _vote(fields, row, LEAK, ((count - wrong) * _IF_RIGHT + wrong * _IF_WRONG) / _LEAK_EVIDENCE)
+    _clear(negatives)
+    _clear(positives)
+
+
+@inline
+def _clear(own: Any) -> None:
+    own.present = own.numbers = own.sum = own.squares = 0
+
+
+@inline
+def _place_cut(usual: Any, one: Any, other: Any) -> bool:
+    """For the next block: as many deviations from one class's mean as from the other's.
+
+    True if the classes' numbers do not overlap at all.
+    """
+    if min(one.numbers, other.numbers) < _LEAST_PAIRED / 2:
+        return False
+    mean, other_mean = one.sum / one.numbers, other.sum / other.numbers
+    spread = math.sqrt(max(one.squares / one.numbers - mean * mean, 0))
+    other_spread = math.sqrt(max(other.squares / other.numbers - other_mean * other_mean, 0))
+    if one.least == one.most or other.least == other.most:
+        usual.cut = one.least if one.least == one.most else other.least
+    else:
+        usual.cut = mean + (other_mean - mean) * spread / max(spread + other_spread, 1e-300)
+    return bool(one.most < other.least or other.most < one.least)
+
+
+@inline
+def _drop_rare_fields(fields: Fields) -> None:
+    """Names that keep changing would otherwise leave no room for a new field."""
+    progress, kept = fields.progress[0], 1
+    for place in range(len(fields.places)):
+        fields.places[place] = 0
+    for row in range(1, progress.rows):
+        suspicion = 0.0
+        for kind in range(4):
+            suspicion += fields.suspicion[row, kind]
+        if max(fields.usual[row].share, fields.now[row, NEW] / 2) < _RARE and suspicion == 0:
+            continue
+        if row != kept:
+            _move(fields, row, kept)
+        fields.places[place_of(fields.places, fields.keys, fields.keys[kept])] = kept
+        kept += 1
+    for row in range(kept, progress.rows):
+        _move(fields, BLANK, row)
+    progress.rows = kept
+
+
+@called
+def _move(fields: Fields, row: int, to: int) -> None:
+    has_cells = False
+    for label in range(2):
+        has_cells |= fields.by_class[row, label].present + fields.by_class[to, label].present > 0
+    for label in range(2 * has_cells):
+        fields.by_class[to, label] = fields.by_class[row, label]
+        for cell in range(CELLS):
+            fields.cells[to, label, cell] = fields.cells[row, label, cell]
+    for kind in range(4):
+        fields.suspicion[to, kind] = fields.suspicion[row, kind]
+        fields.standing[to, kind] = fields.standing[row, kind]
+        fields.now[to, kind] = fields.now[row, kind]
+    fields.keys[to], fields.usual[to] = fields.keys[row], fields.usual[row]
+    fields.block[to] = fields.block[row]
+    length = int(fields.usual[row].path_length)
+    copy_bytes(fields.paths, row * PATH_BYTES, length, fields.paths, to * PATH_BYTES)

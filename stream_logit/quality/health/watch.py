@@ -1,0 +1,138 @@
+"""The standing warnings about one shard's fields and labels."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.base.state import State
+from stream_logit.compiled.words import padded
+from stream_logit.quality.advice import Advice
+from stream_logit.quality.health.sampling import admit_path, tally
+from stream_logit.quality.health.table import LEAK, MISSING, NEW, RESCALED, USUAL, Fields
+from stream_logit.quality.health.wording import HEALTH_KINDS, describe
+from stream_logit.records.batch import Batch
+
+BLOCK_RECORDS = 1000
+# A change becomes the new normal once it has lasted both. By records alone, a fast stream would
+# clear a warning before anyone had seen it.
+NORMAL_AFTER_RECORDS, NORMAL_AFTER_SECONDS = 20_000, 3600
+_MOST_OF_A_KIND = 10
+_LEAST_LABEL_CHANGES, _PASSES = 60, 4
+
+
+class _Raised(NamedTuple):
+    advice: Advice
+    record: int
+    time: float
+
+
+class FieldWatch:
+    def __init__(self, block_records: int = BLOCK_RECORDS) -> None:
+        self._fields = Fields.empty(block_records)
+        self._raised: dict[tuple[bytes | None, int], _Raised] = {}  # by path and column
+
+    @property
+    def standing(self) -> list[Advice]:
+        return _capped([each.advice for each in self._raised.values()])
+
+    def watch(self, batch: Batch, learned: int, now: float | None) -> list[Advice]:
+        """The warnings that these records raise. Without a clock, time does not count."""
+        fields, done, raised = self._fields, 0, []
+        while done < batch.size:
+            done = tally(fields, batch, done)
+            if fields.progress["has_news"][0]:
+                raised += self._take_news(learned + done, now or 0.0)
+        if any(self._is_normal(each, learned + done, now) for each in self._raised.values()):
+            self._accept(learned + done, now)
+        return _capped(raised)
+
+    def _flags(self) -> dict[tuple[bytes | None, int], int]:
+        """The row of each standing warning. Rows move, so warnings are known by their path."""
+        found = np.argwhere(self._fields.standing).tolist()
+        return {(self._fields.path(row) if row else None, column): row for row, column in found}
+
+    def _take_news(self, record: int, now: float) -> list[Advice]:
+        self._fields.progress["has_news"], flags = 0, self._flags()
+        new = {
+            key: _Raised(describe(self._fields, row, key[1], record), record, now)
+            for key, row in flags.items()
+            if key not in self._raised
+        }
+        self._raised = {key: each for key, each in self._raised.items() if key in flags} | new
+        return [each.advice for each in new.values()]
+
+    @staticmethod
+    def _is_normal(raised: _Raised, record: int, now: float | None) -> bool:
+        has_lasted = now is None or now - raised.time >= NORMAL_AFTER_SECONDS
+        is_change = raised.advice.kind != "leak"
+        return is_change and has_lasted and record - raised.record >= NORMAL_AFTER_RECORDS
+
+    def _accept(self, record: int, now: float | None) -> None:
+        fields = self._fields
+        for key, row in self._flags().items():
+            if self._is_normal(self._raised[key], record, now):
+                column = key[1]
+                if row and column in (MISSING, NEW):
+                    fields.usual["share"][row] = fields.now[row, column]
+                elif row == 0 or column == RESCALED:
+                    fields.usual["blocks"][row] = 0
+                fields.suspicion[row, column] = fields.standing[row, column] = 0
+                del self._raised[key]
+
+    def save(self) -> State:
+        """What is usual and what stands. The open block is left out, which only delays."""
+        fields, (progress,) = self._fields, self._fields.progress
+        rows, flags = int(progress["rows"]), self._flags()
+        facts = {
+            "blocks": int(progress["blocks"]),
+            "has_overflowed": int(progress["has_overflowed"]),
+            "raised": [[row, key[1], *self._raised[key][1:]] for key, row in flags.items()],
+        }
+        arrays = {
+            "health_paths": padded(map(fields.path, range(rows))),
+            "health_usual": np.stack([fields.usual[name][:rows] for name in USUAL.names or ()]),
+            "health_votes": np.stack([fields.suspicion[:rows], fields.now[:rows]]),
+        }
+        return State({"health": facts}, arrays)
+
+    def restore(self, state: State) -> None:
+        if not (facts := state.facts.get("health")):
+            return
+        fields, arrays, start = self._fields, state.arrays, 0
+        rows = arrays["health_usual"].shape[1]
+        for name, column in zip(USUAL.names or (), arrays["health_usual"], strict=True):
+            fields.usual[name][:rows] = column
+        for length in fields.usual["path_length"][1:rows].astype(int).tolist():
+            admit_path(fields, arrays["health_paths"][start:].copy(), length)
+            start += length
+        fields.suspicion[:rows], fields.now[:rows] = arrays["health_votes"]
+        for name in ("blocks", "has_overflowed"):
+            fields.progress[name] = facts[name]
+        for row, column, record, time in facts["raised"]:
+            fields.standing[row, column] = True
+            advice = describe(fields, row, column, record)
+            self._raised[fields.path(row) if row else None, column] = _Raised(advice, record, time)
+
+
+def leaks_in(sample: Batch) -> list[Advice]:
+    """For a sample in its own order. It is one block, which is judged several times over."""
+    if np.count_nonzero(np.diff(sample.labels)) < _LEAST_LABEL_CHANGES:
+        return []
+    fields = Fields.empty(sample.size)
+    for _ in range(_PASSES):
+        tally(fields, sample, 0)
+    rows = np.flatnonzero(fields.standing[1:, LEAK]) + 1
+    return _capped([describe(fields, row, LEAK, None) for row in rows.tolist()])
+
+
+def _capped(advice: list[Advice]) -> list[Advice]:
+    """A renamed parent changes all its fields at once."""
+    counts, kept = Counter[str](), []
+    for each in sorted(advice, key=lambda each: HEALTH_KINDS.index(each.kind)):
+        counts[each.kind] += 1
+        if counts[each.kind] <= _MOST_OF_A_KIND:
+            kept.append(each)
+    more = {kind: count - _MOST_OF_A_KIND for kind, count in counts.items()}
+    rest = "{:,} more fields have the warning {}, and are not named."
+    return kept + [Advice(kind, "", rest.format(n, kind)) for kind, n in more.items() if n > 0]

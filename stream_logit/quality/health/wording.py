@@ -1,0 +1,60 @@
+"""What each change means, and what to do about it."""
+
+import math
+
+from stream_logit.base.errors import quoted
+from stream_logit.quality.advice import Advice
+from stream_logit.quality.health.table import LEAK, MISSING, RESCALED, Fields
+
+HEALTH_KINDS = ("leak", "field_missing", "field_rescaled", "field_new", "label_rate")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.0f}%" if share >= 0.095 else f"{float(f'{100 * share:.2g}'):g}%"
+
+
+def _roughly(factor: float) -> float:
+    """It is estimated from a sample, and units mostly differ by a power of ten."""
+    digits = math.log10(factor)
+    return float(f"1e{round(digits)}" if abs(digits - round(digits)) < 0.15 else f"{factor:.1g}")
+
+
+def describe(fields: Fields, row: int, column: int, record: int | None) -> Advice:
+    """`record` is where it was noticed, if that means something to the reader."""
+    usual, now = fields.usual[row], float(fields.now[row, column])
+    when = f" by record {record:,}" if record else ""
+    if row == 0:
+        return Advice(
+            "label_rate",
+            "",
+            f"The share of positives went from {percent(usual['share'])} to about {percent(now)}"
+            f"{when}, and the probabilities follow it. Check how labels are made and sampled "
+            "upstream. If the change is real, there is nothing to do.",
+        )
+    path = fields.path(row).decode()
+    field = quoted(path)
+    if column == LEAK:
+        text = (
+            f"{field} alone gives the label in {percent(now)} of the records{when}, so it probably "
+            "leaks it and the figures flatter. Unless it is known at the time of prediction, list "
+            "it in records.ignore."
+        )
+    elif column == MISSING:
+        text = (
+            f"{field} went from {percent(usual['share'])} of the records to {percent(now)}{when}: "
+            "it is null, absent or renamed, and the model goes without it. Check the producer."
+        )
+    elif column == RESCALED:
+        factor = _roughly(2 ** min(abs(now - usual["size"]), 1000))
+        text = (
+            f"{field} became about {factor:,.6g} times "
+            f"{'larger' if now > usual['size'] else 'smaller'}{when}, as when a unit changes, and "
+            "its weight no longer fits. Restore the unit, or send it under a new name."
+        )
+    else:
+        text = (
+            f"{field} is new{when}: it went from {percent(usual['share'])} of the records to "
+            f"{percent(now)}, and is being learned. If it is a renamed field, restore the name. If "
+            "it is not known at the time of prediction, list it in records.ignore."
+        )
+    return Advice(HEALTH_KINDS[column], path, text)
