@@ -14,6 +14,7 @@ from benchmarks import harness
 
 PARTS = {
     "field health": ["stream_logit.quality.health.watch:FieldWatch.watch"],
+    "history": ["stream_logit.kafka.store.history_log:HistoryLog.write"],
 }
 
 

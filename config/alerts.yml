@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The published model {{ $labels.name }} is no better than guessing."
-          action: Check the labels upstream and the warnings on the daemon's page. Import a backup to roll back, and consider publish.gate.
+          action: Check the labels upstream and the warnings on the daemon's page. To go back, see stream-logit versions and rollback.
 
       - alert: StreamLogitLeak
         expr: max by (name) (stream_logit_warnings{kind="leak"}) > 0
@@ -54,11 +54,19 @@ groups:
         expr: >
           sum by (name) (rate(stream_logit_records_total{outcome="learned"}[5m])) > 0
           unless on (name) time() - stream_logit_published_timestamp_seconds < 600
+          unless on (name) stream_logit_pinned_version > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is learning, but has published nothing for ten minutes."
           action: If stream_logit_publish_gate_closed is 1, the log says why. Otherwise look for failed checkpoints, and for a shard 0 without an owner.
+
+      - alert: StreamLogitPinForgotten
+        expr: time() - min by (name) (stream_logit_pinned_timestamp_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has served a pinned version for over a day."
+          action: Run stream-logit unpin, after a rollback if what it has learned meanwhile is bad.
 
       - alert: StreamLogitLagGrowing
         expr: >

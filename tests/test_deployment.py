@@ -54,6 +54,15 @@ TROUBLES = [
         (kind.title().replace("_", ""), {f'warnings{{kind="{kind}"}}': "1x40"})
         for kind in HEALTH_KINDS
     ),
+    (
+        None,
+        {
+            "published_timestamp_seconds{}": "0x40",
+            "pinned_version{}": "7x40",
+            "pinned_timestamp_seconds{}": "0x40",
+        },
+    ),
+    ("PinForgotten", {"pinned_timestamp_seconds{}": "-86400x40"}),
     ("Stalled", {"stalled_shards{}": "1x40"}),
     ("ModelStale", {"published_timestamp_seconds{}": "0x40"}),
     ("ModelStale", {"published_timestamp_seconds{}": "NaN " * 41}),

@@ -165,7 +165,7 @@ def test_warnings_reach_the_log_the_page_and_a_restart_and_go_with_an_ignored_fi
     heir = Rig(state=rig.state)
     assert heir.send(records[-10:]).look()["warnings"][:3] == status["warnings"][:3]
     assert Rig({"records.ignore": ["outcome"]}, state=rig.state).look()["warnings"] == []
-    assert rig.send(streams.mixed(4000, 1)).drain().look()["warnings"] == []
+    assert rig.send(streams.mixed(14_000, 1)).drain().look()["warnings"] == []
     assert "The warning leak on 'outcome' has cleared." in caplog.text
 
 

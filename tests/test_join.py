@@ -289,7 +289,8 @@ def test_a_held_label_takes_at_most_48_bytes_also_while_the_table_grows_and_shri
 def test_the_checkpoint_grows_with_neither_the_labels_held_nor_the_events_waiting():
     def size(gap):
         events, labels = joins.clicks_and_labels(600_000 // gap, gap=gap)
-        rig = run(events, labels, {"publish.every_records": 1000 // gap * 2})
+        full_window = {"metrics.window": 1000}
+        rig = run(events, labels, full_window | {"publish.every_records": 1000 // gap * 2})
         state = rig.store.checkpoints[len(rig.store.checkpoints) // 2].states[0]
         return len(str(state.facts)) + sum(array.nbytes for array in state.arrays.values())
 

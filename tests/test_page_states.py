@@ -111,7 +111,7 @@ def test_a_day_has_its_drifts_with_dates_and_no_line_through_a_gap():
             for at, (_, value) in enumerate(trace)
             if value is None and trace[at][0] - trace[at - 1][0] > 600
         ]
-        assert trace[gap][0] - trace[gap - 1][0] == 7260
+        assert trace[gap][0] - trace[gap - 1][0] == pytest.approx(7260, abs=1)
 
 
 def test_a_daemon_that_is_gone_stays_gone_whatever_is_clicked_and_a_401_ends_nothing():

@@ -1,48 +1,50 @@
 """Export, import, reset and replay. All but export need the daemon to be stopped."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
+import time
+from collections.abc import Callable
 
 from stream_logit.admin.backup_file import Backup
 from stream_logit.admin.resharding import reshard
+from stream_logit.admin.saved import (
+    all_shards,
+    last_state,
+    no_checkpoint,
+    require_stopped,
+    settled,
+    waiting_between,
+)
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.state import State
+from stream_logit.engine.candidate import with_sample_rate
+from stream_logit.engine.history.commands import published_anew
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.engine.ports import Checkpoint
+from stream_logit.engine.roles import LEADER, epoch_of
 from stream_logit.kafka.client.cluster import LATEST, Cluster, Topic
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.state_log import DamagedStateError
-from stream_logit.kafka.store.topics import prepare_topics
-from stream_logit.kafka.store.transactions import Store, read_state
+from stream_logit.kafka.store.transactions import Store
 from stream_logit.kafka.store.weights_log import read_weights
+from stream_logit.model.directory import write_to_directory
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings
 
 Confirm = Callable[[str], None]
-_READS_OF_A_MOVING_STATE = 3
+_SHOWN_PARTITIONS = 6
 
 
 def export(cluster: Cluster, settings: Settings) -> Backup:
     """Each shard's last checkpoint. The daemon may be running."""
     topic = cluster.topic(settings.state_topic)
-    found = [
-        _last_state(cluster, settings, shard) for shard in range(topic.partitions if topic else 0)
-    ]
-    if not any(found):
-        raise StreamLogitError(
-            f"There is no checkpoint in {settings.state_topic}. Check name and kafka.topic."
-        )
+    shards = range(topic.partitions if topic else 0)
+    found = {shard: last_state(cluster, settings, shard) for shard in shards}
+    if not any(found.values()):
+        raise no_checkpoint(settings)
+    if (leader := found[LEADER]) and epoch_of(leader.facts):
+        found = settled(found, continuity.with_saved_settings(settings, leader.facts))
     has_weights = cluster.topic(settings.weights_topic)
     published = read_weights(cluster, settings.weights_topic).model() if has_weights else None
-    return Backup([state for state in found if state], published)
-
-
-def _last_state(cluster: Cluster, settings: Settings, shard: int) -> State | None:
-    for _ in range(_READS_OF_A_MOVING_STATE - 1):
-        with suppress(DamagedStateError):
-            return read_state(cluster, settings.state_topic, shard, settled=False).state()
-    return read_state(cluster, settings.state_topic, shard, settled=False).state()
+    return Backup([state for state in found.values() if state], published)
 
 
 def restore(
@@ -50,12 +52,14 @@ def restore(
     settings: Settings,
     backup: Backup,
     confirm: Confirm,
+    resume_at: int | None,
     *,
     keep_offsets: bool,
     new_labels: bool,
-) -> bool:
-    """Imports it, and publishes its model anew. True if reading goes on from its offsets."""
-    topic, states = cluster.existing_topic(settings.input_topic), backup.states
+) -> str:
+    """Imports it, publishes its model anew, and says where reading goes on."""
+    topic = cluster.existing_topic(settings.input_topic)
+    states = [with_sample_rate(state, backup.published) for state in backup.states]
     continuity.check_partitions(settings, topic)
     fixed = states[0].facts["fixed"]
     if fixed["model.standardize"] != settings.model.standardize:
@@ -68,6 +72,9 @@ def restore(
             )
     same_topic = keep_offsets or all(state.facts["topic_id"] == topic.id for state in states)
     offsets = {int(p): at for state in states for p, at in state.facts["offsets"].items()}
+    if resume_at is not None:
+        offsets = continuity.offsets_at(cluster, settings.input_topic, topic, resume_at)
+        same_topic, states = True, list(map(_unjoined, states))
     if len(states) == fixed["model.shards"] == settings.model.shards:
         for state in states:
             Pipeline(settings).restore(state)  # refuses settings that the daemon would refuse
@@ -81,18 +88,45 @@ def restore(
         for state in states
     ]
 
-    _clear_the_way(cluster, settings, confirm)
-    with _all_shards(cluster, settings) as (store, _):
+    reading = _about_reading(cluster, settings, topic, offsets if same_topic else None, resume_at)
+    _clear_the_way(cluster, settings, lambda what: confirm(f"{what} {reading}"))
+    with all_shards(cluster, settings) as (store, _):
         exported = max(state.facts["version"] for state in backup.states)
         version, model = max(store.load_weights().highest_version, exported), backup.published
         if model:
-            version, now = version + 1, datetime.now(UTC).isoformat(timespec="milliseconds")
-            changes = {"name": settings.model_name, "version": version, "time": now}
-            model = model.model_copy(update=changes)
+            model = published_anew(model, settings, version := version + 1, time.time())
         published = {"version": version, "published_records": model.records if model else 0}
-        states = [state.with_facts(**published) for state in states]
+        states = [state.with_facts(**published, pin=None) for state in states]
         _write(store, settings, states, topic if same_topic else None, offsets, model)
-    return same_topic
+    if model:
+        write_to_directory(settings, model)
+    return reading
+
+
+def _about_reading(
+    cluster: Cluster,
+    settings: Settings,
+    topic: Topic,
+    offsets: dict[int, int] | None,
+    at: int | None,
+) -> str:
+    if offsets is None:
+        return (
+            f"The topic is another one, so reading will begin at its {settings.kafka.start} offset."
+        )
+    ends = continuity.offsets_at(cluster, settings.input_topic, topic, LATEST)
+    spans = [
+        f"partition {p} from offset {o:,}" for p, o in sorted(offsets.items()) if o < ends.get(p, 0)
+    ]
+    if not spans:
+        return "Reading will go on from the topic's end."
+    start = "the exported offsets" if at is None else "--resume-from"
+    shown = ", ".join(spans[:_SHOWN_PARTITIONS]) + ", …" * (len(spans) > _SHOWN_PARTITIONS)
+    return (
+        f"Reading will go on from {start}: {shown}. So about {waiting_between(offsets, ends):,} "
+        "records will be learned, also any bad ones. To pass over them, import with "
+        "--resume-from latest."
+    )
 
 
 def reset(cluster: Cluster, settings: Settings, confirm: Confirm) -> None:
@@ -100,7 +134,7 @@ def reset(cluster: Cluster, settings: Settings, confirm: Confirm) -> None:
     if cluster.topic(settings.state_topic) is None:
         raise StreamLogitError(f"There is no topic {settings.state_topic}, so nothing to reset.")
     _clear_the_way(cluster, settings, confirm)
-    with _all_shards(cluster, settings) as (store, _):
+    with all_shards(cluster, settings) as (store, _):
         store.commit(Checkpoint(dict.fromkeys(range(settings.model.shards))), lambda: None)
 
 
@@ -110,15 +144,14 @@ def replay(
     """`at` is as for `Cluster.offsets`. With `confirm`, the model is forgotten as well."""
     name, topic = settings.input_topic, cluster.existing_topic(settings.input_topic)
     continuity.check_partitions(settings, topic)
-    partitions = range(topic.partitions)
-    ends = cluster.offsets(name, partitions, LATEST)
-    offsets = ends | {p: o for p, o in cluster.offsets(name, partitions, at).items() if o >= 0}
+    offsets = continuity.offsets_at(cluster, name, topic, at)
     if confirm:
         _clear_the_way(cluster, settings, confirm)
-    with _all_shards(cluster, settings) as (store, load):
-        held = [None if confirm else load(shard) for shard in range(settings.model.shards)]
-        for state in filter(None, held):
+    with all_shards(cluster, settings) as (store, load):
+        found = {shard: None if confirm else load(shard) for shard in range(settings.model.shards)}
+        for state in filter(None, found.values()):
             continuity.check_unchanged(state.facts, settings)
+        held = settled(found, settings).values()
         states = [_unjoined(state) if state else Pipeline(settings).save() for state in held]
         _write(store, settings, states, topic, offsets)
     return offsets
@@ -126,52 +159,28 @@ def replay(
 
 def _unjoined(state: State) -> State:
     """For another place in the events. The labels are then read from their start."""
-    dropped = ("join", "known_until", "kept", "kept_for")
-    return State(
-        {key: fact for key, fact in state.facts.items() if key not in dropped}, state.arrays
-    )
-
-
-def _require_stopped(cluster: Cluster, settings: Settings) -> None:
-    if members := cluster.group_members(settings.model_name):
-        raise StreamLogitError(
-            f"{members} instance(s) of {settings.model_name} are running. Stop them first. One "
-            "that was killed counts until its session times out."
-        )
+    return state.without(("join", "known_until", "kept", "kept_for"))
 
 
 def _clear_the_way(cluster: Cluster, settings: Settings, confirm: Confirm) -> None:
     """Asks before a model is lost, and never lets state of a newer format be overwritten."""
-    _require_stopped(cluster, settings)
+    require_stopped(cluster, settings)
     topic = cluster.topic(settings.state_topic)
     if topic is None:
         return
     learned, occupied = 0, False
     for shard in range(topic.partitions):
         try:
-            state = _last_state(cluster, settings, shard)
+            state = last_state(cluster, settings, shard)
             learned += state.facts["learned"] if state else 0
             occupied |= bool(state)
         except DamagedStateError:
             occupied = True
     if occupied:
         confirm(f"This discards the model {settings.model_name} ({learned:,} records learned).")
-        _require_stopped(cluster, settings)
+        require_stopped(cluster, settings)
     if topic.partitions != settings.model.shards:  # Kafka cannot take partitions away
         cluster.delete_topic(settings.state_topic)
-
-
-@contextmanager
-def _all_shards(
-    cluster: Cluster, settings: Settings
-) -> Iterator[tuple[Store, Callable[[int], State | None]]]:
-    """Fences every shard. One store then writes them all, in one transaction."""
-    _require_stopped(cluster, settings)
-    limits, shards = prepare_topics(cluster, settings), range(settings.model.shards)
-    with ExitStack() as stack:
-        stores = [stack.enter_context(Store(cluster, settings, limits, shard)) for shard in shards]
-        readers = [stores[0].load_state(shard) for shard in shards]
-        yield stores[0], lambda shard: readers[shard].state()
 
 
 def _write(
@@ -187,6 +196,7 @@ def _write(
     placed: dict[int, State | None] = {
         shard: state.with_facts(
             fixed=continuity.fixed_settings(settings),
+            read_before={},
             topic_id=topic.id if topic else None,
             offsets={str(p): at for p, at in offsets.items() if p % len(states) == shard},
         )

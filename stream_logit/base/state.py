@@ -22,6 +22,13 @@ class State:
     def with_facts(self, **facts: Any) -> "State":
         return self | State(facts, {})
 
+    def without(self, facts: tuple[str, ...] = (), arrays: tuple[str, ...] = ()) -> "State":
+        """Arrays go by the start of their name."""
+        return State(
+            {name: fact for name, fact in self.facts.items() if name not in facts},
+            {name: array for name, array in self.arrays.items() if not name.startswith(arrays)},
+        )
+
 
 def check_state_format(manifest: Mapping[str, Any], source: str) -> None:
     if manifest.get("format") != STATE_FORMAT:

@@ -136,6 +136,9 @@ def show(
     topic: o.Topic = None,
     name: o.Name = None,
     as_json: o.AsJson = False,
+    version: Annotated[
+        int | None, typer.Option(metavar="N", help="A kept version instead.")
+    ] = None,
 ) -> None:
     """Print the newest published model: its version, quality and strongest weights."""
     settings = o.settings_from(config, assignments, servers, topic, name)
@@ -144,6 +147,11 @@ def show(
     with o.connect(settings) as cluster:
         source = settings.weights_topic
         model = read_weights(cluster, source).model() if cluster.topic(source) else None
+        if version is not None and not (model and model.version == version):
+            from stream_logit.admin.going_back import read_history
+
+            history = read_history(cluster, settings)
+            model = history.load(history.index.version(version)).model
     if model is None:
         raise StreamLogitError(
             f"No model has been published to {source}. Check --name, or let the daemon learn first."

@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_logit.base.errors import SettingsError
+from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.logs import configure_logging, log
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import load_settings
@@ -41,7 +42,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WarmStart = Annotated[
     Path | None, typer.Option(metavar="M.json", help="Start a new model from these weights.")
 ]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask before discarding a model.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 # About the command line, which is parsed before the settings say how to log.
 pending_warnings: list[str] = []
@@ -88,3 +89,17 @@ def check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None
         if path.is_dir() or not path.parent.is_dir():
             raise SettingsError(f"Cannot write {path}: name a file in a folder that exists.")
         taken.append(path.resolve())
+
+
+def confirmation(yes: bool) -> Callable[[str], None]:
+    def confirm(what: str) -> None:
+        if yes:
+            print(what, file=sys.stderr)
+            return
+        print(f"{what} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+        if answer.strip().lower() not in ("y", "yes"):
+            print(end="" if answer else "\n", file=sys.stderr)
+            raise StreamLogitError("Nothing was changed. Answer y, or pass --yes.")
+
+    return confirm

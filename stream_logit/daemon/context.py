@@ -28,6 +28,8 @@ class Context:
     warm_start: Model | None = None
     topics: dict[str, Topic | None] = field(default_factory=dict)  # those read, as last seen
     last_ends: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic id
+    history_id: str | None = None  # of the topic that the leader has open
+    history_news: threading.Event = field(default_factory=threading.Event)
 
     @property
     def exchange(self) -> Exchange:

@@ -75,6 +75,7 @@ class Daemon:
         warm_up(context.settings)
         self._member = self._keep_running("membership", context.group.stay)
         self._keep_running("weights", partial(watchers.follow_published, context))
+        context.start_thread("commands", partial(watchers.watch_commands, context, self._leave))
         self._keep_running("peers", partial(watchers.follow_peers, context))
 
     def _keep_running(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:

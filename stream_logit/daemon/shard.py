@@ -9,13 +9,16 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
 from stream_logit.daemon.context import Context
+from stream_logit.daemon.orders import Orders
 from stream_logit.daemon.subscription import Subscription
+from stream_logit.engine.candidate import with_sample_rate
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.history.index import Index
 from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.engine.ports import Checkpoint
-from stream_logit.engine.roles import Role
+from stream_logit.engine.roles import LEADER, Role
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.topics import topic_limits
@@ -46,39 +49,76 @@ class Shard:
     def __init__(
         self, context: Context, shard: int, stop: threading.Event, stack: ExitStack
     ) -> None:
-        settings, monitor, clock = context.settings, context.monitor, Clock()
+        settings = context.settings
         self._context, self._shard, self._stop = context, shard, stop
         cluster = stack.enter_context(Cluster(context.clients))
         self._events = Subscription(context, cluster, settings.input_topic, shard)
         continuity.check_partitions(settings, self._events.topic)
+        labels = settings.join.topic
+        self._labels = Subscription(context, cluster, labels, shard) if labels else None
         # The order matters: the former owner is fenced before its last checkpoint is read.
         self._store = Store(cluster, settings, topic_limits(cluster, settings), shard)
         stack.enter_context(self._store)
+        self._inputs, self._least_version = stack.enter_context(ExitStack()), 0
+        state = self._load()
+        self._orders = Orders(context, cluster, shard, self._store)
+        self._begin(state)
+        if state:
+            log.info(
+                "Shard %d: restored, %s records learned.", shard, f"{state.facts['learned']:,}"
+            )
+
+    def _load(self) -> State | None:
+        context, model = self._context, None
+        state = self._store.load_state(self._shard).state()
+        if state:
+            continuity.check_unchanged(state.facts, context.settings)
+            if context.warm_start:
+                log.info("--warm-start is for a new model, so it is not used.")
+        if self._shard == LEADER or (state and "sample_rate" not in state.facts):
+            weights = self._store.load_weights()
+            self._least_version, model = weights.highest_version, weights.model()
+        if model:
+            context.monitor.published(model)
+            context.exchange.served.offer(model)
+        return state and with_sample_rate(state, model)
+
+    def _begin(self, state: State | None) -> None:
+        """From a state that is committed."""
+        context, shard, clock = self._context, self._shard, Clock()
+        settings, monitor, facts = context.settings, context.monitor, state.facts if state else None
         pipeline = Pipeline(settings, shard, context.exchange, clock)
-        state = self._restore(pipeline)
-        facts = state.facts if state else None
-        monitor.count("lost_record", self._events.resume(facts, stack).lost)
-        self._labels, labels = None, None
-        if settings.join.topic:
-            self._labels = Subscription(context, cluster, settings.join.topic, shard)
-            labels = self._resume_labels(self._labels, state, pipeline.role, stack)
-        checkpointer = Checkpointer(settings, pipeline, self, monitor, clock)
-        if facts and facts["topic_id"] == self._events.topic.id:
-            checkpointer.saved_offsets = {int(p): at for p, at in facts["offsets"].items()}
+        if state:
+            pipeline.restore(state)
+            monitor.checkpointed(shard, state, None)
+            if pipeline.role.has_peers:
+                context.exchange.offer(shard, pipeline.publisher.contribution(state))
+        elif context.warm_start:
+            pipeline.start_from(context.warm_start)
+            log.info("Shard %d: starting from %d given weights.", shard, context.warm_start.size)
+        else:
+            log.info("Shard %d: no checkpoint, so starting a new model.", shard)
+        kept = [each.version for each in self.index.kept] if self.index else []
+        pipeline.publisher.version = max([pipeline.publisher.version, self._least_version, *kept])
+        self._inputs.close()
+        monitor.count("lost_record", self._events.resume(facts, self._inputs).lost)
+        labels = self._resume_labels(self._labels, state, pipeline.role) if self._labels else None
+        self._checkpointer = Checkpointer(settings, pipeline, self, monitor, clock)
+        same_settings = facts and facts.get("settings") == continuity.saved_settings(settings)
+        if facts and same_settings and facts["topic_id"] == self._events.topic.id:
+            self._checkpointer.saved_offsets = {int(p): at for p, at in facts["offsets"].items()}
         self._driver = Driver(
             settings,
             pipeline,
             self._events.input,
             monitor,
-            checkpointer,
+            self._checkpointer,
             clock,
-            stop.is_set,
+            self._stop.is_set,
             labels,
         )
 
-    def _resume_labels(
-        self, labels: Subscription, state: State | None, role: Role, stack: ExitStack
-    ) -> LabelInput:
+    def _resume_labels(self, labels: Subscription, state: State | None, role: Role) -> LabelInput:
         """What was saved counts only for the same two topics, and labels read the same way."""
         saved, settings = state.facts.get("join") if state else None, self._context.settings
         is_ours = saved and saved["topic"] == labels.name
@@ -87,7 +127,7 @@ class Shard:
             is_ours = False
         if not (is_ours and state and state.facts["topic_id"] == self._events.topic.id):
             saved = None
-        resumed = labels.resume(saved, stack)
+        resumed = labels.resume(saved, self._inputs)
         self._context.monitor.count("lost_record", resumed.lost if role.publishes else 0)
         has_gap = not resumed.is_whole and (bool(saved) or any(resumed.offsets.values()))
         return LabelInput(labels.input, state if resumed.is_whole else None, has_gap)
@@ -96,56 +136,64 @@ class Shard:
     def _subscriptions(self) -> list[Subscription]:
         return [self._events, self._labels] if self._labels else [self._events]
 
-    def _restore(self, pipeline: Pipeline) -> State | None:
-        context, shard = self._context, self._shard
-        state = self._store.load_state(shard).state()
-        if state:
-            continuity.check_unchanged(state.facts, context.settings)
-            pipeline.restore(state)
-            context.monitor.checkpointed(shard, state, None)
-            if pipeline.role.has_peers:
-                context.exchange.offer(shard, pipeline.publisher.contribution(state))
-            log.info("Shard %d: restored, %s records learned.", shard, f"{pipeline.learned:,}")
-            if context.warm_start:
-                log.info("--warm-start is for a new model, so it is not used.")
-        elif context.warm_start:
-            pipeline.start_from(context.warm_start)
-            log.info("Shard %d: starting from %d given weights.", shard, context.warm_start.size)
-        else:
-            log.info("Shard %d: no checkpoint, so starting a new model.", shard)
-        if pipeline.role.publishes:
-            weights = self._store.load_weights()
-            pipeline.publisher.version = max(pipeline.publisher.version, weights.highest_version)
-            if model := weights.model():
-                context.monitor.published(model)
-                context.exchange.served.offer(model)
-        return state
-
     def run(self) -> None:
-        driver = self._driver
-        driver.checkpoint(release=False)  # pins `kafka.start`, and a warm start
-        driver.await_checkpoint()
+        self._checkpoint(release=self._driver.pipeline.owes_a_release)  # pins `kafka.start`
         self._context.monitor.trouble(f"shard {self._shard}", None)
         while not self._stop.is_set():
+            if self._orders.are_waiting(self._driver.pipeline.role):
+                self._obey()
+                continue
             for subscription in self._subscriptions:
                 subscription.follow()
-            driver.turn()
+            self._driver.turn()
         if self.is_ours():  # else the new owner reads the rest again
-            driver.checkpoint(release=True)
-            driver.await_checkpoint()
+            self._checkpoint(release=True)
+
+    def _checkpoint(self, *, release: bool) -> None:
+        self._driver.checkpoint(release=release)
+        self._driver.await_checkpoint()
+
+    def _obey(self) -> None:
+        self._checkpoint(release=False)
+        change = self._orders.next_change(
+            lambda: self._stamped(self._checkpointer.state(self._driver.join))
+        )
+        if not change:
+            return
+        self.commit(change)
+        self._orders.report(change)
+        if state := change.states.get(self._shard):
+            self._begin(state)
+            self._checkpoint(release=self._driver.pipeline.owes_a_release)
 
     def is_ours(self) -> bool:
         return self._shard in self._context.group.shards
 
-    def commit(self, checkpoint: Checkpoint) -> None:
-        state = checkpoint.states[self._shard]
-        assert state
-        fixed = continuity.fixed_settings(self._context.settings)
-        state = state.with_facts(fixed=fixed, topic_id=self._events.topic.id)
-        if self._labels:
+    @property
+    def index(self) -> Index | None:
+        return self._store.history.index if self._store.history else None
+
+    def _stamped(self, state: State) -> State:
+        settings = self._context.settings
+        state = state.with_facts(
+            fixed=continuity.fixed_settings(settings),
+            settings=continuity.saved_settings(settings),
+            topic_id=self._events.topic.id,
+        )
+        if self._labels and "join" in state.facts:
             state = state.with_facts(join=state.facts["join"] | {"topic_id": self._labels.topic.id})
+        return state
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        states = {
+            shard: state and self._stamped(state) for shard, state in checkpoint.states.items()
+        }
         topic_ids = {each.name: each.topic.id for each in self._subscriptions}
+        if keepsake := checkpoint.keepsake:
+            keepsake = keepsake._replace(state=self._stamped(keepsake.state))
         membership = partial(self._context.group.membership, self._shard)
         membership()
-        whole = replace(checkpoint, states={self._shard: state}, topic_ids=topic_ids)
+        whole = replace(checkpoint, states=states, topic_ids=topic_ids, keepsake=keepsake)
         self._store.commit(whole, membership)
+        if self.index:
+            self._context.monitor.kept_versions = len(self.index.kept)

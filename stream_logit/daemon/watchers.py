@@ -1,6 +1,8 @@
 """Background readers: the input topic's extent, the published model, and the other shards."""
 
 import threading
+import time
+from contextlib import nullcontext
 
 from stream_logit.base.errors import StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
@@ -10,11 +12,13 @@ from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
 from stream_logit.kafka.store.follower import follow_weights
+from stream_logit.kafka.store.history_log import COMMANDS, is_command
 from stream_logit.kafka.store.state_log import StateReader
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.weights_log import WeightsReader
 
 _WATCH_SECONDS, _QUIET_WATCH_SECONDS = 1.0, 3.0
+_TOPIC_CHECK_SECONDS = 5
 
 
 def watch_input(context: Context, stop: threading.Event) -> None:
@@ -50,6 +54,7 @@ def follow_published(context: Context, stop: threading.Event) -> None:
         monitor.trouble("weights", None)
         known = monitor.served.model.version if monitor.served else 0
         if reader.whole_version > known and (model := reader.model()):
+            monitor.published(model)
             context.exchange.served.offer(model)
 
     while not stop.is_set():
@@ -58,6 +63,39 @@ def follow_published(context: Context, stop: threading.Event) -> None:
             stop.wait(0.5)
         else:
             follow_weights(context.clients, settings.weights_topic, stop, take, owns_leader)
+
+
+def watch_commands(context: Context, stop: threading.Event) -> None:
+    """Wakes the leader for a command, or for a history that has come or gone.
+
+    Learning does not depend on it, so it leaves it to the leader to report a failure.
+    """
+    while not stop.wait(0.2):
+        try:
+            if LEADER in context.group.shards:
+                with Cluster(context.clients) as cluster:
+                    _watch_history(context, cluster, stop)
+        except StreamLogitError as error:
+            log.debug("commands: %s", error)
+            context.history_news.set()
+            stop.wait(_TOPIC_CHECK_SECONDS)
+
+
+def _watch_history(context: Context, cluster: Cluster, stop: threading.Event) -> None:
+    """For as long as the leader holds the same history open, or none."""
+    name, opened, checked = context.settings.history_topic, context.history_id, time.monotonic()
+    with Tail(cluster, name, [COMMANDS], start=LATEST) if opened else nullcontext() as tail:
+        if tail:
+            context.history_news.set()  # for a command that came before this looked
+        while LEADER in context.group.shards and context.history_id == opened:
+            if stop.wait(0 if tail else 0.2):
+                return
+            if tail and any(map(is_command, tail.poll(1))):
+                context.history_news.set()
+            if time.monotonic() > checked + _TOPIC_CHECK_SECONDS:
+                topic, checked = cluster.topic(name), time.monotonic()
+                if (topic.id if topic else None) != opened:
+                    context.history_news.set()
 
 
 def follow_peers(context: Context, stop: threading.Event) -> None:

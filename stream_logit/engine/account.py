@@ -28,7 +28,7 @@ from stream_logit.settings.schema import Settings
 
 OUTCOMES = ("learned", "rejected", "skipped")
 PREFIX = "account"  # of its arrays' names
-KEPT_REJECTIONS, _KEPT_DRIFTS, _MOST_ADVICE = 10, 200, 50
+KEPT_REJECTIONS, _KEPT_DRIFTS, _KEPT_MARKS, _MOST_ADVICE = 10, 200, 50, 50
 
 
 class SeenRejection(NamedTuple):
@@ -53,6 +53,19 @@ class SeenDrift(NamedTuple):
     message: str
 
 
+class Pin(NamedTuple):
+    version: int
+    since: float
+
+
+class Mark(NamedTuple):
+    """A command that was carried out."""
+
+    time: float
+    kind: str
+    message: str
+
+
 class Condition(NamedTuple):
     """What keeps a shard from learning or publishing. `blocker` is the first record it holds."""
 
@@ -60,6 +73,7 @@ class Condition(NamedTuple):
     blocker: SeenRejection | None = None
     join: JoinStatus | None = None
     objection: str | None = None
+    pin: Pin | None = None
 
     @property
     def gist(self) -> object:
@@ -81,6 +95,8 @@ class Entries(BaseModel):
     rejecting: Flood | None = None
     drifts: list[SeenDrift] = []
     drift_count: int = 0
+    last_drift: int | None = None
+    marks: list[Mark] = []
     advice: list[Advice] = []
     changes: list[Advice] = []
     condition: Condition = Condition()
@@ -135,7 +151,7 @@ class Account:
             if drifts:
                 seen = [SeenDrift(now, each.record, str(each)) for each in drifts]
                 own.drifts = [*own.drifts, *seen][-_KEPT_DRIFTS:]
-                own.drift_count += len(seen)
+                own.drift_count, own.last_drift = own.drift_count + len(seen), drifts[-1].record
                 self._ledger = Ledger(self._settings.metrics.window)
             if published is not None:
                 rest = slice(since_drift, None)
@@ -165,6 +181,19 @@ class Account:
     def note_condition(self, condition: Condition) -> None:
         self._own.condition = condition
 
+    def mark(self, kind: str, message: str, now: float, pin: Pin | None) -> None:
+        self._own.marks = [*self._own.marks, Mark(now, kind, message)][-_KEPT_MARKS:]
+        self._own.condition = self._own.condition._replace(pin=pin)
+
+    def forget_scores(self) -> None:
+        """They are of a model that is no longer served."""
+        window = self._settings.metrics.window
+        self._window, self._ledger, self._own.last_drift = Window(window), Ledger(window), None
+
+    def turn_back(self, learned: int) -> None:
+        self.counts["learned"], self._own.changes = learned, []
+        self.forget_scores()
+
     @property
     def _gist(self) -> object:
         return self._own.condition.gist, self._own.advice
@@ -182,8 +211,8 @@ class Account:
     def scores(self) -> tuple[Recent, Ledger, int | None]:
         """The window, the evidence from further back, and the records since the last drift."""
         with self._lock:
-            drifts = self._own.drifts
-            since = self.counts["learned"] - drifts[-1].record if drifts else None
+            drift = self._own.last_drift
+            since = None if drift is None else self.counts["learned"] - drift
             return self._window.copy(), Ledger(0, self._ledger.stretches.copy()), since
 
     def save(self) -> State:
@@ -197,15 +226,16 @@ class Account:
         facts = {outcome: self.counts[outcome] for outcome in OUTCOMES}
         return State(facts, {PREFIX + name: array for name, array in arrays.items()})
 
-    def restore(self, state: State) -> bool:
-        """False if fields are now read otherwise. What might quote them is then left out."""
+    def restore(self, state: State) -> None:
+        """If fields are now read otherwise, what might quote them is left out."""
         arrays, now = state.arrays, self._own
         saved = Entries.model_validate_json(arrays[PREFIX].tobytes()) if PREFIX in arrays else now
         if saved.read_as != now.read_as:
             drifts = [
                 each._replace(message=str(DriftEvent(each.record, None))) for each in saved.drifts
             ]
-            quoting = {"rejections": [], "advice": [], "changes": [], "condition": Condition()}
+            pinned = Condition(pin=saved.condition.pin)
+            quoting = {"rejections": [], "advice": [], "changes": [], "condition": pinned}
             saved = saved.model_copy(update={"drifts": drifts, **quoting})
         elif saved is not now:
             self._rejecting.reasons = arrays[f"{PREFIX}_reasons"]
@@ -216,4 +246,3 @@ class Account:
         current = {"counts": self.counts, "read_as": now.read_as, "shift": now.shift}
         self._own = saved.model_copy(update=current)
         self._saved_gist = self._gist
-        return saved.read_as == now.read_as

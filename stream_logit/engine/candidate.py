@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from stream_logit.base.clock import Clock
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings
@@ -12,12 +14,16 @@ from stream_logit.settings.schema import Settings
 
 @dataclass(frozen=True)
 class Candidate:
-    """Frozen weights, and what they had learned from. `version` is 0 until it is published."""
+    """Frozen weights, and what they had learned from. `version` is 0 until it is published.
+
+    It has the `uses` of its features where the learner will not hold these weights by then.
+    """
 
     snapshot: Snapshot
     learned_by_shard: dict[int, int]
     offsets: dict[int, int]
     version: int = 0
+    uses: Floats | None = None
 
     @property
     def records(self) -> int:
@@ -55,3 +61,9 @@ class Candidate:
 def sampling_shift(settings: Settings) -> float:
     """What turns a logit on the sampled stream into one at the true rate."""
     return math.log(settings.model.negative_sample_rate)
+
+
+def with_sample_rate(state: State, published: Model | None) -> State:
+    """A state of the first release does not say at which rate it learned, but its model does."""
+    rate = published and published.settings.get("model", {}).get("negative_sample_rate")
+    return State({"sample_rate": rate}, {}) | state if rate else state

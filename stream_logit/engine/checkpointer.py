@@ -9,11 +9,14 @@ from functools import partial
 from stream_logit.base.clock import Clock
 from stream_logit.base.errors import UnavailableError
 from stream_logit.base.logs import log
+from stream_logit.base.state import State
 from stream_logit.engine.candidate import Candidate
 from stream_logit.engine.exchange import Contribution
+from stream_logit.engine.history.keepsake import Keepsake
 from stream_logit.engine.join.stage import Join
 from stream_logit.engine.pipeline import Pipeline, Release
 from stream_logit.engine.ports import Checkpoint, Observer, Store
+from stream_logit.model.published import Model
 from stream_logit.records.reading import Rejection
 from stream_logit.settings.schema import Settings
 
@@ -44,6 +47,7 @@ class Checkpointer:
         self._rejections: list[Rejection] = []
         self._rejected_bytes, self._deadline = 0, 0.0
         self._running: Future[None] | None = None
+        self._unkept: tuple[Candidate, Model] | None = None  # the last release's
 
     def keep(self, rejections: list[Rejection]) -> None:
         self._rejections += rejections
@@ -76,11 +80,13 @@ class Checkpointer:
         """Once it is free. False if there is nothing new to keep."""
         pipeline, started = self._pipeline, self._clock.monotonic()
         has_news = release.is_news or self._rejections or pipeline.account.has_news
-        if not has_news and pipeline.offsets == self.saved_offsets:
+        if release.is_news or pipeline.has_news:
+            self._unkept = None
+        # Also when the topic has gone quiet, since what follows a pause may be the bad spell.
+        keeps = bool(release.candidate or self._unkept) and self._is_history_due()
+        if not (has_news or keeps) and pipeline.offsets == self.saved_offsets:
             return False
-        state, self.saved_offsets = pipeline.save(), dict(pipeline.offsets)
-        state = state | join.save() if join else state
-        state = state | self._observer.charts() if pipeline.role.publishes else state
+        state, self.saved_offsets = self.state(join), dict(pipeline.offsets)
         checkpoint = Checkpoint(
             {pipeline.role.shard: state}, None, self._rejections, self.saved_offsets
         )
@@ -88,9 +94,21 @@ class Checkpointer:
         self._rejections, self._rejected_bytes = [], 0
         self._running, self._deadline = Future(), started + checkpoint.patience_seconds
         self._run(
-            partial(self._commit, self._running, checkpoint, release.candidate, offer, started)
+            partial(
+                self._commit, self._running, checkpoint, release.candidate, offer, started, keeps
+            )
         )
         return True
+
+    def state(self, join: Join | None) -> State:
+        state = self._pipeline.save() | join.save() if join else self._pipeline.save()
+        return state | self._observer.charts() if self._pipeline.role.publishes else state
+
+    def _is_history_due(self) -> bool:
+        index, every = self._store.index, self._settings.history.every_seconds
+        if not (index and every):
+            return False
+        return not index.kept or self._clock.now() - index.kept[-1].time >= every
 
     def _commit(
         self,
@@ -99,13 +117,18 @@ class Checkpointer:
         candidate: Candidate | None,
         offer: Contribution | None,
         started: float,
+        keeps: bool,
     ) -> None:
         role, observer = self._pipeline.role, self._observer
         try:
-            model = None
+            model, keepsake, state = None, None, checkpoint.states[role.shard]
+            assert state
             if candidate:
                 model = candidate.to_compact_model(self._settings, observer.measures(), self._clock)
-            self._store.commit(replace(checkpoint, model=model))
+                self._unkept = candidate, model
+            if keeps and self._unkept:
+                keepsake, self._unkept = Keepsake.of(state, *self._unkept, self._settings), None
+            self._store.commit(replace(checkpoint, model=model, keepsake=keepsake))
             # Only now is any of it a fact that others may act on.
             if offer:
                 role.exchange.offer(role.shard, offer)
@@ -113,8 +136,6 @@ class Checkpointer:
                 observer.published(model)
                 role.exchange.served.offer(model, candidate.snapshot)
                 log.debug("Published version %d, after %d records.", model.version, model.records)
-            state = checkpoint.states[role.shard]
-            assert state
             observer.checkpointed(role.shard, state, self._clock.monotonic() - started)
             done.set_result(None)
         except Exception as error:

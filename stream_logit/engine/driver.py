@@ -139,12 +139,13 @@ class Driver:
             self._report()
 
     def _report(self) -> None:
-        intake, join = self.intake, self.join.status() if self.join else None
-        paused, objection = (
+        intake, publisher = self.intake, self.pipeline.publisher
+        paused, join = (
             next(iter(intake.paused.values()), None),
-            self.pipeline.publisher.objection,
+            self.join.status() if self.join else None,
         )
-        self.pipeline.account.note_condition(Condition(paused, intake.blocker, join, objection))
+        condition = Condition(paused, intake.blocker, join, publisher.objection, publisher.pin)
+        self.pipeline.account.note_condition(condition)
         self._observer.report(self)
 
     def _release(self) -> Release:

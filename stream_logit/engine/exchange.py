@@ -17,6 +17,11 @@ _LEAST_SAY = 1e-6
 _LEAST_PART = 1 / 8  # of an even part
 
 
+def epoch_of(facts: dict[str, Any]) -> int:
+    """How many rollbacks a state has been through."""
+    return int((facts.get("rollback") or {}).get("epoch", 0))
+
+
 @dataclass(frozen=True)
 class Contribution:
     """One shard's model as it was checkpointed."""
@@ -42,6 +47,10 @@ class Contribution:
     def learned(self) -> int:
         return int(self.facts["learned"])
 
+    @property
+    def epoch(self) -> int:
+        return epoch_of(self.facts)
+
     def share(self, say: float) -> Share:
         return Share(self.snapshot, self.uses, self.shifts, say)
 
@@ -55,11 +64,15 @@ class Exchange:
 
     def offer(self, shard: int, contribution: Contribution) -> None:
         held = self._latest.get(shard)
-        if held is None or contribution.learned >= held.learned:
+        if held is None or (contribution.epoch, contribution.learned) >= (held.epoch, held.learned):
             self._latest[shard] = contribution
 
-    def peers_of(self, shard: int) -> dict[int, Contribution]:
-        return {peer: latest for peer, latest in self._latest.copy().items() if peer != shard}
+    def epoch_of(self, shard: int) -> int:
+        return self._latest[shard].epoch if shard in self._latest else 0
+
+    def peers_of(self, shard: int, epoch: int) -> dict[int, Contribution]:
+        latest = self._latest.copy().items()
+        return {peer: each for peer, each in latest if peer != shard and each.epoch == epoch}
 
 
 class Averaging:
@@ -75,12 +88,15 @@ class Averaging:
         self._recent: dict[int, float] = {}
         self._to_fold_back: Snapshot | None = None
 
-    def mean(self, own: Snapshot, learned: int, peers: dict[int, Contribution]) -> Snapshot:
+    def mean(
+        self, own: Snapshot, learned: int, peers: dict[int, Contribution]
+    ) -> tuple[Snapshot, Floats | None]:
+        """With its features' uses, unless it is this shard's own."""
         learner = self._learner
         everyone = {shard: peer for shard, peer in peers.items() if peer.uses[0] > 0}
         if not everyone:
             learner.part = 1.0
-            return own
+            return own, None
         uses, shifts = learner.vocabulary.uses(), learner.recent_shifts()
         mine, shares = Contribution(own, uses, shifts, {"learned": learned}), []
         for shard, each in ({self._shard: mine} | everyone).items():
@@ -90,8 +106,8 @@ class Averaging:
             shares.append(each.share(max(self._recent[shard], _LEAST_SAY)))
         part = shares[0].say / sum(share.say for share in shares)
         learner.part = max(part, _LEAST_PART / len(shares))
-        self._to_fold_back, _ = merge(shares, self._room)
-        return self._to_fold_back
+        self._to_fold_back, uses = merge(shares, self._room)
+        return self._to_fold_back, uses
 
     def fold_back(self) -> None:
         """Comes after the checkpoint, which so holds this shard's own steps undiluted."""

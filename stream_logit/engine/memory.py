@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stream_logit.base.clock import Clock
 from stream_logit.compiled.jit import Ints
+from stream_logit.engine.history.index import Index
 from stream_logit.engine.ports import Checkpoint
 from stream_logit.records.messages import Messages
 
@@ -69,6 +70,7 @@ class MemoryStore:
 
     def __init__(self, kept: int | None = None) -> None:
         self.checkpoints = deque[Checkpoint](maxlen=kept)
+        self.index: Index | None = None
 
     def is_ours(self) -> bool:
         return True

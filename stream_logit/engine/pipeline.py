@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from stream_logit.engine.account import Account
 from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.publisher import Publisher
-from stream_logit.engine.roles import Peers, role_of
+from stream_logit.engine.roles import Peers, epoch_of, role_of
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.published import Model
@@ -84,6 +84,8 @@ class Pipeline:
         self.account, self._health = Account(settings), FieldWatch()
         self.offsets: dict[int, int] = {}  # the source's own, if there is one
         self._drift = DriftDetector()
+        self._rollback: dict[str, Any] | None = None
+        self._read_before: dict[int, int] = {}  # how far it had been before a rollback
         self._count_at_release = self._carried = 0
 
     @property
@@ -100,6 +102,7 @@ class Pipeline:
     ) -> Iterator[Outcome]:
         """Stops wherever `is_due` turns true or `room` runs out, to be published exactly there."""
         publisher, shift = self.publisher, sampling_shift(self._settings)
+        reading = reading.rejecting_only_from(self._read_before)
         times, first = self._times(reading), self.learned
 
         def until_something_is_due() -> int:
@@ -122,12 +125,16 @@ class Pipeline:
             logits = scores.live + shift, None if published is None else published + shift
             now = self._clock.now() if self._clock else None
             changes = self._health.watch(batch, self.learned, now)
-            self.account.note_changes(self._health.standing)
+            self._note_changes()
             self.account.enter(piece, logits, drifts, now or 0.0)
             yield Outcome(piece, *logits, scores.lanes, drifts, changes)
             is_time = publisher.known_until >= publisher.next_rehearsal_time
             if self.learned >= publisher.next_rehearsal and is_time:
                 publisher.rehearse(self.learned, self.offsets)
+
+    def _note_changes(self) -> None:
+        self.account.note_changes(standing := self._health.standing)
+        self.publisher.warnings = sorted({each.kind for each in standing})
 
     def _times(self, reading: Reading) -> Ints:
         """With a join, each record's, or that of an earlier one that is later. Otherwise none."""
@@ -152,6 +159,10 @@ class Pipeline:
     def has_news(self) -> bool:
         """Something was learned since the last release."""
         return self._count(self.role.peers()) != self._count_at_release
+
+    @property
+    def owes_a_release(self) -> bool:
+        return self._count_at_release < 0
 
     def release(self) -> Release:
         """The peers are looked at once, since their checkpoints arrive on other threads."""
@@ -186,15 +197,23 @@ class Pipeline:
         facts = {
             "offsets": {str(partition): at for partition, at in self.offsets.items()},
             "count_at_release": self._count_at_release,
+            "rollback": self._rollback,
+            "read_before": {
+                str(p): at for p, at in self._read_before.items() if at > self.offsets.get(p, 0)
+            },
         }
         own = State(facts, {"drift": np.array(self._drift.table)}) | self.account.save()
         return self.learner.save() | self.publisher.save() | self._health.save() | own
 
     def restore(self, state: State) -> None:
         facts = state.facts
+        self._rollback, self.role.epoch = facts.get("rollback"), epoch_of(facts)
+        self._read_before = {int(p): at for p, at in facts.get("read_before", {}).items()}
         self.learner.restore(state)
         self.publisher.restore(state)
-        if self.account.restore(state):
+        self.account.restore(state)
+        if facts.get("fields") == self.learner.fields_digest:
             self._health.restore(state)
+        self._note_changes()
         self._count_at_release = facts["count_at_release"]
         self._drift = DriftDetector(state.arrays["drift"].copy())

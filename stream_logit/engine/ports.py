@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from stream_logit.base.state import State
+from stream_logit.engine.history.index import Index
 from stream_logit.model.published import Model
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.flood import Flood
@@ -13,6 +14,7 @@ from stream_logit.records.reading import Rejection
 
 if TYPE_CHECKING:
     from stream_logit.engine.driver import Driver
+    from stream_logit.engine.history.keepsake import Keepsake
     from stream_logit.engine.pipeline import Outcome
 
 # A client can stall for ever. Giving up is safe: opening a new store settles the outcome.
@@ -44,22 +46,32 @@ class Partitions(Protocol):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`states` is by shard; None empties that shard. `topic_ids` are of the topics read."""
+    """`states` is by shard; None empties that shard. `topic_ids` are of the topics read.
+
+    `keepsake` is added to the history, and `index` replaces the history's.
+    """
 
     states: dict[int, State | None]
     model: Model | None = None
     rejections: Sequence[Rejection] = ()
     offsets: dict[int, int] = field(default_factory=dict)
     topic_ids: dict[str, str] = field(default_factory=dict)
+    keepsake: "Keepsake | None" = None
+    index: Index | None = None
 
     @property
     def patience_seconds(self) -> float:
-        arrays = (a for state in self.states.values() if state for a in state.arrays.values())
+        states = (*self.states.values(), self.keepsake and self.keepsake.state)
+        arrays = (a for state in states if state for a in state.arrays.values())
         return _PATIENCE_SECONDS + sum(array.nbytes for array in arrays) / _SLOWEST_BYTES_A_SECOND
 
 
 class Store(Protocol):
     """One shard's way to its checkpoints."""
+
+    @property
+    def index(self) -> Index | None:
+        """That of the history, if this shard keeps one."""
 
     def is_ours(self) -> bool:
         """False once the shard has moved to another instance."""

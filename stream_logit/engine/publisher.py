@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 
 from stream_logit.base.state import State
+from stream_logit.engine.account import Pin
 from stream_logit.engine.candidate import Candidate
 from stream_logit.engine.exchange import Averaging, Contribution
 from stream_logit.engine.judge import Judge
@@ -33,6 +34,9 @@ class Publisher:
         self.known_until = self.now = 0  # with a join: the newest event's time, and the clock's
         self.version = self.published_records = self.held_back = self.round = 0
         self.objection: str | None = None
+        self.pin: Pin | None = None
+        self.warnings: list[str] = []  # the kinds that stand in this shard
+        self._is_tainted = False  # the candidate was frozen while a warning held the gate
         self.candidate: Candidate | None = None
         self.earlier: Candidate | None = None
         self.next_rehearsal, self.next_rehearsal_time = _FIRST_REHEARSAL, 0
@@ -66,7 +70,7 @@ class Publisher:
     def _stands_in(self) -> bool:
         """In a join's backlog, rehearsals stand for the versions that it would have had."""
         publish = self._settings.publish
-        if not (self._wait and publish.every_seconds) or publish.gate:
+        if not (self._wait and publish.every_seconds) or publish.gate or self.pin:
             return False
         return self.now - self._since() > 2000 * publish.every_seconds
 
@@ -95,7 +99,14 @@ class Publisher:
         self._plan_rehearsal(learned)
         self.judge.renew_credit()
         frozen: Frozen | None
+        warning, was_tainted = self._holding_warning(peers), self._is_tainted
+        if warning or (was_tainted and self._settings.publish.gate):
+            self.objection = f"the warning {warning} stands" if warning else None
+            self._is_tainted, self.held_back = bool(warning), self.held_back + 1
+            self.freeze(learned, offsets, peers)
+            return None
         if not self._settings.publish.gate:
+            self.objection, self._is_tainted = None, False
             self.freeze(learned, offsets, peers)
             chosen, frozen = self.candidate, self.judge.latest.kept[-1]
         elif self.candidate is None or self._has_verdict(learned, peers):
@@ -104,18 +115,27 @@ class Publisher:
             self.freeze(learned, offsets, peers)
         else:
             return None
-        if not (self._role.publishes and chosen and chosen.records > self.published_records):
+        if self.pin or not (
+            self._role.publishes and chosen and chosen.records > self.published_records
+        ):
             return None
         self.version, self.published_records = self.version + 1, chosen.records
         assert frozen
         self.judge.served.add(frozen._replace(since=self._since()))
         return replace(chosen, version=self.version)
 
+    def _holding_warning(self, peers: Peers) -> str | None:
+        standing = set(self.warnings).union(*(p.facts.get("warnings", ()) for p in peers.values()))
+        return next(
+            (kind for kind in self._settings.publish.gate_warnings if kind in standing), None
+        )
+
     def _has_verdict(self, learned: int, peers: Peers) -> bool:
         """A shard with too few records goes by the others'."""
         assert self.candidate
-        if self.judge.trial.records >= self._settings.publish.gate_records:
-            self.objection, self._judged_at = self.judge.trial.objection(), learned
+        trial = self.judge.trial
+        if trial.records >= self._settings.publish.gate_records and trial.is_conclusive:
+            self.objection, self._judged_at = trial.objection(), learned
             return True
         verdicts = [
             peer.facts["objection"]
@@ -133,9 +153,12 @@ class Publisher:
         }
         counts = {shard: peer.learned for shard, peer in peers.items()}
         counts[self._role.shard] = learned
-        self._hold(Candidate(self._averaging.mean(self.frozen(), learned, peers), counts, offsets))
+        mean, uses = self._averaging.mean(self.frozen(), learned, peers)
+        self._hold(Candidate(mean, counts, offsets, uses=uses))
 
     def _hold(self, candidate: Candidate) -> None:
+        if self._settings.publish.gate and candidate.uses is None:
+            candidate = replace(candidate, uses=self._learner.vocabulary.uses())
         self.earlier, self.candidate = self.candidate, candidate
         self.judge.begin_round(
             self._as_of_now(candidate.snapshot), gate=self._settings.publish.gate
@@ -156,6 +179,8 @@ class Publisher:
             "published_records": self.published_records,
             "objection": self.objection,
             "judged_at": self._judged_at,
+            "pin": self.pin,
+            "warnings": self.warnings,
         }
         state = State(facts, {"published_mix": self.judge.mix.shares.copy()})
         if not self._wait:
@@ -171,10 +196,14 @@ class Publisher:
     def restore(self, state: State) -> None:
         facts = state.facts
         self.version, self.published_records = facts["version"], facts["published_records"]
-        self.objection = facts["objection"] if self._settings.publish.gate else None
+        publish, self.warnings = self._settings.publish, facts.get("warnings", [])
+        self._is_tainted = self._holding_warning({}) is not None
+        self.objection = facts["objection"] if publish.gate or self._is_tainted else None
+        self.pin = Pin(*facts["pin"]) if facts.get("pin") else None
         self._judged_at = facts["judged_at"]
         self.judge.mix = PublishedMix(state.arrays["published_mix"].copy())
-        if facts.get("kept_for") == self._kept_for:
+        rate = self._settings.model.negative_sample_rate
+        if facts.get("kept_for") == self._kept_for and facts.get("sample_rate", rate) == rate:
             self.judge.served.restore(state)
             self.judge.latest.kept = list(self.judge.served.kept)
         self.known_until = facts.get("known_until", 0) if self._wait else 0

@@ -1,6 +1,7 @@
 """What a shard does about the others. Shard 0 leads: it publishes for all."""
 
 from stream_logit.engine.exchange import Contribution, Exchange
+from stream_logit.engine.exchange import epoch_of as epoch_of
 
 Peers = dict[int, Contribution]
 LEADER = 0
@@ -15,9 +16,11 @@ class Alone:
 
     def __init__(self, shard: int, shards: int, exchange: Exchange) -> None:
         self.shard, self.shards, self.exchange = shard, shards, exchange
+        self.epoch = 0
 
     def peers(self) -> Peers:
-        return self.exchange.peers_of(self.shard)
+        """Those that have been through the same rollbacks."""
+        return self.exchange.peers_of(self.shard, self.epoch)
 
     def answers_for(self, peers: Peers) -> Peers:
         """Those whose records count towards its releases, and whose verdicts open its gate."""

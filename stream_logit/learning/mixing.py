@@ -38,6 +38,10 @@ class LiveMix:
         mixed: Floats = stacked * self.table[_STACK] + (1 - stacked) * self.table[_SHARES]
         return mixed
 
+    def forget_stack(self) -> None:
+        """Its coefficients need not sum to 1, so it would scale a shift of all the lanes."""
+        self.table[_STACK] = self.table[_SHARES]
+
     def shares(self) -> Floats:
         return self.table[_SHARES, :LANES].copy()
 

@@ -55,6 +55,9 @@ class OneFloor:
     def start_from(self, weights: Floats, uses: Floats) -> None:
         self.rows[: len(weights), 0] = weights
 
+    def shift(self, by: float) -> None:
+        self.rows[0] += by
+
 
 class Lanes:
     columns = LANES
@@ -81,3 +84,8 @@ class Lanes:
     def start_from(self, weights: Floats, uses: Floats) -> None:
         self.rows[: len(weights), :LANES] = weights[:, None]
         self.rows[: len(weights), LANES:] = uses[:, None] / 2
+
+    def shift(self, by: float) -> None:
+        """Of every logit."""
+        self.rows[0, :LANES] += by
+        self.mix.forget_stack()

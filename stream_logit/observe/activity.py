@@ -1,11 +1,11 @@
 """What is being done with the topic, and whether this instance is ready."""
 
 import math
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stream_logit.base.errors import REJECTION_REASONS
 from stream_logit.engine.account import Entries
+from stream_logit.engine.history.index import moment
 from stream_logit.engine.join.tally import JoinStatus
 from stream_logit.observe.view import View
 from stream_logit.quality.flood import Flood
@@ -92,7 +92,7 @@ def _on_shard(view: View, shard: int, fact: Fact) -> Fact:
 
 
 def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
-    paused, blocker, join, objection = entries.condition
+    paused, blocker, join, objection, pin = entries.condition
     if paused:
         return _paused(paused)
     if join and (hold := join_hold(view, join)):
@@ -114,6 +114,13 @@ def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
             "Waiting before records that cannot be read",
             "With rejected.on_flood: pause, they are held until readable ones outnumber them. "
             f"The first is {_explained(blocker.reason)}",
+        )
+    if pin:
+        return Fact(
+            "warning",
+            f"Version {pin.version} is pinned",
+            f"It has been since {moment(pin.since)}. Learning goes on, and nothing new is "
+            "published until stream-logit unpin.",
         )
     if objection:
         return Fact("warning", "The gate is holding back a new model", f"The reason: {objection}.")
@@ -204,8 +211,7 @@ def _before_a_window_closes(view: View, next_close: float) -> tuple[str, str]:
     settings, which = view.settings.join, "next" if view.whole.counts else "first"
     detail = f"Each event waits {settings.window} for its label, and {settings.grace} of grace. "
     if next_close > view.time:
-        when = datetime.fromtimestamp(next_close, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-        detail += f"The {which} is learned at {when}."
+        detail += f"The {which} is learned at {moment(next_close)}."
     else:
         detail += f"The {which} is learned as soon as the labels up to that time are in."
     return f"Waiting for the {which} window to close", f"{detail} {_lack_of_labels(view)}".strip()

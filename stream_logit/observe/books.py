@@ -14,10 +14,13 @@ from stream_logit.engine.account import (
     PREFIX,
     Account,
     Entries,
+    Mark,
+    Pin,
     SeenDrift,
     SeenRejection,
 )
 from stream_logit.engine.candidate import sampling_shift
+from stream_logit.engine.roles import LEADER
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.evidence import ENOUGH_OF_A_CLASS, Evidence
 from stream_logit.quality.window import Quality, Recent, class_weights
@@ -67,6 +70,14 @@ class Whole:
     def drift_count(self) -> int:
         """Each shard notices the same change."""
         return max((each.drift_count for each in self.shards.values()), default=0)
+
+    @property
+    def marks(self) -> list[Mark]:
+        return self.shards[LEADER].marks if LEADER in self.shards else []
+
+    @property
+    def pin(self) -> Pin | None:
+        return self.shards[LEADER].condition.pin if LEADER in self.shards else None
 
     @property
     def changes(self) -> list[Advice]:

@@ -64,7 +64,16 @@ class MetricsCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         view, name = self._monitor.view(), self._monitor.settings.model_name
-        for section in (_counts, _quality, _verdict, _learner, _published, _health, _join):
+        for section in (
+            _counts,
+            _quality,
+            _verdict,
+            _learner,
+            _published,
+            _going_back,
+            _health,
+            _join,
+        ):
             for metric, text, labels, values in section(view):
                 kind = CounterMetricFamily if metric.endswith("_total") else GaugeMetricFamily
                 family = kind(f"stream_logit_{metric}", text, labels=["name", *labels.split()])
@@ -167,6 +176,17 @@ def _published(view: View) -> Iterator[Row]:
     yield "publish_gate_closed", "1 while the gate holds models back.", "", closed
     weights = dict(reversed(served.strongest)) if served else {}
     yield "weight", "The twenty strongest published weights.", "feature", weights
+
+
+def _going_back(view: View) -> Iterator[Row]:
+    version, since = view.whole.pin or (0, math.nan)
+    yield "pinned_version", "The version that is pinned; 0 if none is.", "", version
+    yield "pinned_timestamp_seconds", "Since when.", "", since
+    last = max(
+        (mark.time for mark in view.whole.marks if mark.kind == "rollback"), default=math.nan
+    )
+    yield "rollback_timestamp_seconds", "When the last rollback was.", "", last
+    yield "history_versions", "Versions kept to go back to.", "", view.kept_versions
 
 
 def _health(view: View) -> Iterator[Row]:

@@ -1,9 +1,9 @@
 """Collects what every thread of the daemon reports, and gives the view of it all."""
 
 import copy
+import math
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
@@ -15,6 +15,7 @@ from stream_logit.engine.pipeline import Outcome
 from stream_logit.engine.ports import Observer
 from stream_logit.engine.roles import LEADER
 from stream_logit.engine.served import Served
+from stream_logit.model.directory import write_to_directory
 from stream_logit.model.published import Model
 from stream_logit.observe.books import Books
 from stream_logit.observe.history import History
@@ -39,6 +40,7 @@ class Monitor(Observer):
         self.history, self.exchange = History(self._clock.now()), Exchange(settings)
         self.kafka_up = self.has_joined = self.is_stopping = False
         self.end_offsets: dict[int, int] = {}
+        self.kept_versions = math.nan
         self.notices: list[Advice] = []
         self._books, self._journal = Books(settings, self._clock), Journal(settings, self._clock)
         self._passing, self._stalls = PassingAdvice(), Stalls()
@@ -120,15 +122,12 @@ class Monitor(Observer):
 
     def published(self, model: Model) -> None:
         """Writes it to `publish.directory`."""
-        if directory := self.settings.publish.directory:
-            try:
-                with suppress(OSError):  # saving then fails, and says why
-                    directory.mkdir(parents=True, exist_ok=True)
-                model.save(directory / f"{self.settings.model_name}.json")
-            except StreamLogitError as error:
-                self.count("file_error")
-                if self._file_lines.allows():
-                    log.error("%s The old file stays, and learning goes on.", error)
+        try:
+            write_to_directory(self.settings, model)
+        except StreamLogitError as error:
+            self.count("file_error")
+            if self._file_lines.allows():
+                log.error("%s The old file stays, and learning goes on.", error)
 
     def measures(self) -> dict[str, dict[str, float]]:
         return self.quality().measures
@@ -177,6 +176,7 @@ class Monitor(Observer):
             has_joined=self.has_joined,
             is_stopping=self.is_stopping,
             problems=problems,
+            kept_versions=self.kept_versions if LEADER in shards else math.nan,
         )
 
     def is_turning(self) -> bool:

@@ -113,6 +113,7 @@ class View:
     has_joined: bool
     is_stopping: bool
     problems: list[str]
+    kept_versions: float
 
     @property
     def quality(self) -> Quality:

@@ -36,7 +36,7 @@ class Advice(NamedTuple):
 
 ADVICE_KINDS = ["date", "formatted_number", "base64", "mixed", "id", "overlong"]
 ADVICE_KINDS += ["value_case", "sentinel", "magnitude", "third_label", "sparse_vector"]
-ADVICE_KINDS += ["one_class", "label_bursts", "published_lags"]
+ADVICE_KINDS += ["one_class", "label_bursts", "published_lags", "no_history"]
 
 
 def about_features(names: Names, uses: Floats, evicting: bool, rules: RecordRules) -> list[Advice]:

@@ -57,13 +57,17 @@ class Evidence(NamedTuple):
         return ratio(losses.sum(), counts.sum()), entropy(ratio(counts[1], counts.sum()))
 
     @property
+    def gain(self) -> float:
+        base = self.records * entropy(self.counts[1] / max(self.records, 1))
+        return float(base - self.sums[:, _LOSS].sum())
+
+    @property
     def grade(self) -> str:
         """`no_better` needs the evidence to rule out any gain that would matter."""
         if min(self.counts) < LEAST_OF_A_CLASS:
             return "too_few"
-        counts, losses, squares, _ = self.sums.T
+        (counts, losses, squares, _), gain = self.sums.T, self.gain
         guess = -np.log(counts / self.records)
-        gain = (guess * counts - losses).sum()
         squared = (guess * guess * counts - 2 * guess * losses + squares).sum()
         at_most = gain + 3 * math.sqrt(max(squared - gain * gain / self.records, 0))
         if gain > _BEYOND_CHANCE:

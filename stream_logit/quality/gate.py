@@ -5,15 +5,20 @@ import math
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.quality.evidence import LEAST_OF_A_CLASS, Evidence
 from stream_logit.quality.measures import entropy, losses
 
 _STANDARD_ERRORS = 3.0
 _BLOCK = 250
-_TOLERANCE = 1.02
+_TOLERANCE, _LEAST_SHORTFALL = (
+    1.02,
+    3.0,
+)  # a ratio, and summed loss: one rare positive can give less
+_BEYOND_CHANCE, _ENOUGH_OF_A_CLASS = math.log(1000), 50
 
 
 class Trial:
-    """A candidate must beat the base rate by three standard errors.
+    """A candidate must beat the base rate with odds of a thousand to one.
 
     That alone would pass one frozen during a spell of bad labels and judged after it. So it
     must also match the published model, on those blocks of records where that one still works.
@@ -21,19 +26,16 @@ class Trial:
 
     def __init__(self) -> None:
         self.records = 0
-        self._by_label = np.zeros((2, 3))  # count, loss, loss²
+        self._evidence = Evidence.none()
         self._block = np.zeros(5)  # count, positives, candidate's loss, published loss, its square
         self._where_published_works = np.zeros(2)
 
     def observe(self, labels: Bytes, candidate: Floats, published: Floats | None) -> None:
-        loss = losses(candidate, labels)
-        for label in (0, 1):
-            chosen = loss[labels == label]
-            self._by_label[label] += len(chosen), chosen.sum(), np.square(chosen).sum()
+        self._evidence = self._evidence.plus(Evidence.of(candidate, labels))
         self.records += len(labels)
         if published is None:
             return
-        rival = losses(published, labels)
+        loss, rival = losses(candidate, labels), losses(published, labels)
         columns = np.array([np.ones(len(labels)), labels, loss, rival, np.square(rival)])
         starts = np.arange(-int(self._block[0]), len(labels), _BLOCK).clip(0)
         for sums in np.add.reduceat(columns, starts, axis=1).T:
@@ -48,21 +50,24 @@ class Trial:
             self._where_published_works += self._block[2:4]
         self._block[:] = 0
 
+    @property
+    def is_conclusive(self) -> bool:
+        """Until it is, the candidate stays on trial, so that rare positives add up."""
+        rarer, gain = min(self._evidence.counts), self._evidence.gain
+        has_shown = rarer >= LEAST_OF_A_CLASS and not 0 < gain <= _BEYOND_CHANCE
+        return has_shown or rarer >= _ENOUGH_OF_A_CLASS or gain < -2 * _BEYOND_CHANCE
+
     def objection(self) -> str | None:
         """Why the candidate must be held back, or None."""
-        counts, sums, squares = self._by_label.T
-        if not counts.all():
+        if not all(self._evidence.counts):
             return f"all of the {self.records:,} records it was judged on had one label"
-        base = -np.log(counts / self.records)
-        gain = (base * counts - sums).sum() / self.records
-        variance = (base * base * counts - 2 * base * sums + squares).sum() / self.records - gain**2
-        loss = sums.sum() / self.records
-        if gain <= _STANDARD_ERRORS * math.sqrt(max(variance, 0) / self.records):
+        if self._evidence.gain <= _BEYOND_CHANCE:
+            loss, base = self._evidence.log_losses(np.ones(2))
             return (
-                f"its log loss of {loss:.3f} on {self.records:,} later records does not "
-                f"clearly beat the base rate's {loss + gain:.3f}"
+                f"its log loss of {loss:#.3g} on {self.records:,} later records does not "
+                f"clearly beat the base rate's {base:#.3g}"
             )
         candidate, published = self._where_published_works
-        if candidate > _TOLERANCE * published:
+        if candidate > max(_TOLERANCE * published, published + _LEAST_SHORTFALL):
             return f"its log loss is {candidate / published - 1:.0%} above the published model's"
         return None

@@ -1,7 +1,8 @@
 """What became of some messages: a batch to learn, and those that were rejected or skipped."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,14 @@ class Reading:
         known = (RecordError(each.reason, each.message) for each in self.rejections)
         errors = dict(zip(self.rejected.tolist(), known, strict=True)) | dict(errors)
         return Reading.of(self.messages, self.batch.take(left), self.kept[left], errors, self.slow)
+
+    def rejecting_only_from(self, offsets: Mapping[int, int]) -> "Reading":
+        """By partition. Earlier ones have been rejected before, and are now skipped."""
+        if not (offsets and self.rejections):
+            return self
+        is_new = [each.offset >= offsets.get(each.partition, 0) for each in self.rejections]
+        rejections = list(compress(self.rejections, is_new))
+        return replace(self, rejected=self.rejected[is_new], rejections=rejections)
 
     def pieces(self, room: Callable[[], int]) -> Iterator["Reading"]:
         """Cuts so that no piece has more records than `room()` gives at that moment."""

@@ -36,6 +36,7 @@ def _checked_address(address: str) -> str:
     return address
 
 
+ChangeKind = Literal["leak", "field_missing", "field_rescaled", "field_new", "label_rate"]
 Address = Annotated[str, AfterValidator(_checked_address)]
 
 
@@ -106,12 +107,23 @@ class PublishSettings(Section):
     """Hold a model back until it has beaten the base rate on later records."""
     gate_records: int = Field(default=1000, ge=250)
     """The least number of later records that the gate judges on."""
+    gate_warnings: Annotated[tuple[ChangeKind, ...], BeforeValidator(as_list)] = ()
+    """Publish nothing while one of these warnings stands, such as `[leak, label_rate]`."""
 
     @model_validator(mode="after")
     def _publishes(self) -> Self:
         if self.every_seconds is None and self.every_records is None:
             raise ValueError("set publish.every_seconds or publish.every_records")
         return self
+
+
+class HistorySettings(Section):
+    every_seconds: float | None = Field(default=600.0, gt=0)
+    """Keep a version to go back to this often. `null` keeps no more."""
+    keep_days: float = Field(default=7.0, gt=0, le=36500)
+    """The time that the 25 kept versions span."""
+    max_megabytes: float = Field(default=550.0, gt=0)
+    """Fewer are kept if they would take more, but at least two."""
 
 
 class MetricsSettings(Section):
@@ -158,6 +170,7 @@ class Settings(Section):
     join: JoinSettings = JoinSettings()
     model: ModelSettings = ModelSettings()
     publish: PublishSettings = PublishSettings()
+    history: HistorySettings = HistorySettings()
     metrics: MetricsSettings = MetricsSettings()
     rejected: RejectedSettings = RejectedSettings()
     http: HttpSettings = HttpSettings()
@@ -210,3 +223,7 @@ class Settings(Section):
     @property
     def rejected_topic(self) -> str:
         return f"{self.model_name}.rejected"
+
+    @property
+    def history_topic(self) -> str:
+        return f"{self.model_name}.history"

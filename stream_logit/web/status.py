@@ -34,6 +34,7 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
             *(each._asdict() for each in whole.rejections),
         ],
         "drifts": [drift._asdict() | {"shard": shard} for shard, drift in whole.drifts],
+        "marks": [mark._asdict() for mark in whole.marks],
         "driftCount": whole.drift_count,
         "quality": view.quality._asdict() | {"lead": view.quality.lead},
         "threshold": settings.metrics.threshold,

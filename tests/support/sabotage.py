@@ -3,7 +3,9 @@
 import os
 import signal
 import uuid
+from functools import partial
 
+from stream_logit.engine.roles import epoch_of
 from stream_logit.kafka.store import transactions as store
 from stream_logit.kafka.store.transactions import Store
 
@@ -24,18 +26,19 @@ def _at_commit(number, act):
     Store.commit = counted
 
 
+def _die_after(step, store):
+    usual = getattr(store, step)
+
+    def fatal(*arguments):
+        usual(*arguments)
+        store._producer.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(store, step, fatal)
+
+
 def die_after_step(step):
-    def arm(self):
-        usual = getattr(self, step)
-
-        def fatal(*arguments):
-            usual(*arguments)
-            self._producer.flush()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-        setattr(self, step, fatal)
-
-    _at_commit(2, arm)
+    _at_commit(2, partial(_die_after, step))
 
 
 def freeze_before_commit(*, transactional_id=True, generation=True):
@@ -49,3 +52,17 @@ def freeze_before_commit(*, transactional_id=True, generation=True):
         )
     store.discard = lambda _: None  # else its own tidying up might beat the fences to it
     _at_commit(2, lambda _: signal.raise_signal(signal.SIGSTOP))
+
+
+def die_in_a_rollback(step, shard):
+    """After that step of the commit in which the shard enters a new epoch."""
+    commit, epochs = Store.commit, {}
+
+    def watched(self, checkpoint, membership):
+        if state := checkpoint.states.get(shard):
+            epoch = epoch_of(state.facts)
+            if epoch > epochs.setdefault(shard, epoch):
+                _die_after(step, self)
+        commit(self, checkpoint, membership)
+
+    Store.commit = watched

@@ -23,7 +23,8 @@ def test_a_standby_says_so_serves_the_model_and_takes_over(kafka, on, start, end
     standby = start(on(topic) | FIXED)
     assert standby.until_state("standby")["ready"] and standby.metric("standby") == 1
     assert standby.until_published(half) == served and "giving it up" not in owner.log
-    assert standby.get("/static/status.json").json()["verdict"]["headline"] == "Standing by"
+    status = standby.get("/static/status.json").json()
+    assert "Standing by" in (status["verdict"]["headline"], status["also"]["headline"])
     owner.process.send_signal(ending)
     owner.exit_code()  # else it may learn the rest itself, for its last checkpoint
     kafka.send(topic, MESSAGES[3000:])

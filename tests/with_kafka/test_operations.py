@@ -59,6 +59,29 @@ def test_an_import_rolls_back_or_copies_under_another_name(kafka, on, run, cli, 
     assert weights_of(run(on(moved), 4000)) == weights_of(late)
 
 
+def test_an_import_says_what_it_reads_again_can_skip_it_and_writes_the_file(
+    kafka, on, run, cli, tmp_path
+):
+    settings = (
+        on(topic := kafka.filled(RECORDS[:1000])) | FIXED | {"publish.directory": str(tmp_path)}
+    )
+    early = run(settings, 1000)
+    cli("export", file := tmp_path / "backup.npz", settings)
+    kafka.send(topic, [record | {"label": 1} for record in RECORDS[1000:3000]])
+    run(settings, 3000)
+    said = cli("import", file, "--yes", settings)
+    assert (
+        "partition 0 from offset 1,000. So about 2,000 records" in said.err
+        and "--resume-from" in said.out
+    )
+    assert weights_of(Model.load(tmp_path / f"{topic}.json")) == weights_of(early)
+    assert "topic's end" in cli("import", file, "--yes", "--resume-from", "latest", settings).out
+    kafka.send(topic, RECORDS[3000:])
+    assert weights_of(run(settings, 2000)) == unbroken_weights(
+        RECORDS[:1000] + RECORDS[3000:], FIXED
+    )
+
+
 def test_an_import_changes_label_settings_only_when_told_to(kafka, on, run, cli, tmp_path):
     topic, file = kafka.filled(RECORDS[:100]), tmp_path / "backup.npz"
     run(on(topic), 100)

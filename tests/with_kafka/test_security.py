@@ -191,3 +191,20 @@ def test_where_it_may_not_create_its_topics_it_says_which_to_create(secured, sta
         secured.kafka.create(name, cleanup_policy=policy)
     start(settings_for(secured, topic)).until_metric("checkpointed_records", 300)
     wait_for(lambda: secured.kafka.models(topic))
+
+
+def test_where_it_may_not_create_the_history_it_runs_without_until_there_is_one(
+    secured, start, cli
+):
+    topic = allowed_topic(secured, lambda acl: acl.operation.name == "CREATE")
+    for suffix, policy in (("state", "compact"), ("weights", "compact"), ("rejected", "delete")):
+        secured.kafka.create(f"{topic}.{suffix}", cleanup_policy=policy)
+    daemon = start(settings := settings_for(secured, topic))
+    daemon.until_metric("checkpointed_records", 300).until_state("learning")
+    assert (
+        daemon.log.count("without a history") == daemon.metric("warnings", kind="no_history") == 1
+    )
+    assert f"--topic {topic}.history --partitions 2" in cli("pin", settings, expect=1).err
+    secured.kafka.create(f"{topic}.history", 2, cleanup_policy="compact")
+    assert "Pinned version" in cli("pin", settings).out
+    assert daemon.metric("warnings", kind="no_history") == 0

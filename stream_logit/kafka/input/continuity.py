@@ -2,9 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.kafka.client.cluster import EARLIEST, LATEST, Cluster, Topic
+from stream_logit.settings.join import leaving_out
 from stream_logit.settings.schema import Settings
 
 _TO_GO_ON = "To go on from what is there, set kafka.on_data_loss to continue."
@@ -20,6 +23,33 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
         "model.standardize": settings.model.standardize,
         "model.shards": settings.model.shards,
     }
+
+
+def saved_settings(settings: Settings) -> dict[str, Any]:
+    """What a command needs to work on a checkpoint as its daemon would. It holds no secret."""
+    sections = {"model": True, "metrics": True, "rejected": True, "publish": {"topic", "gate"}}
+    saved = settings.model_dump(mode="json", include=sections)  # type: ignore[arg-type]
+    return saved | {"records": settings.features.fields().model_dump(mode="json")}
+
+
+def with_saved_settings(given: Settings, facts: dict[str, Any]) -> Settings:
+    """A field that either ignores is ignored."""
+    fixed, saved = facts["fixed"], facts.get("settings")
+    changes: dict[str, Any] = {"name": given.model_name}
+    changes["kafka"] = given.kafka.model_copy(update={"topic": fixed["kafka.topic"]})
+    if not saved:
+        changes["model"] = given.model.model_copy(update={"shards": fixed["model.shards"]})
+        return given.model_copy(update=changes)
+    try:
+        known = Settings.model_validate(saved)
+    except ValidationError:
+        raise StreamLogitError(
+            "The checkpoint holds settings that this release does not know. Upgrade stream-logit."
+        ) from None
+    more = (path for path in given.records.ignore if path not in known.records.ignore)
+    changes["records"], changes["history"] = leaving_out(known.records, *more), given.history
+    changes["publish"] = known.publish.model_copy(update={"directory": given.publish.directory})
+    return known.model_copy(update=changes)
 
 
 def check_unchanged(facts: dict[str, Any], settings: Settings) -> None:
@@ -43,6 +73,13 @@ def check_partitions(settings: Settings, topic: Topic) -> None:
 
 def partitions_of(shard: int, settings: Settings, topic: Topic) -> range:
     return range(shard, topic.partitions, settings.model.shards)
+
+
+def offsets_at(cluster: Cluster, name: str, topic: Topic, at: int) -> dict[int, int]:
+    """`at` is as for `Cluster.offsets`. A partition with nothing so late is at its end."""
+    partitions = range(topic.partitions)
+    ends, found = (cluster.offsets(name, partitions, each) for each in (LATEST, at))
+    return ends | {partition: offset for partition, offset in found.items() if offset >= 0}
 
 
 class Resumption(NamedTuple):

@@ -11,6 +11,7 @@ from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.state import STATE_FORMAT, State, check_state_format
 
 MANIFEST_KEY = b"manifest"
+NO_ARRAYS = "/"  # no name starts with it
 _BLOCK_BYTES = 128 << 10
 
 

@@ -17,10 +17,18 @@ class Tail:
     """With `settled`, catching up includes waiting for transactions that are still open."""
 
     def __init__(
-        self, cluster: Cluster, topic: str, partitions: Iterable[int], *, settled: bool = False
+        self,
+        cluster: Cluster,
+        topic: str,
+        partitions: Iterable[int],
+        *,
+        settled: bool = False,
+        start: int = EARLIEST,
     ) -> None:
+        """`start` is EARLIEST, LATEST or an offset."""
         self._topic = topic
-        starts = cluster.offsets(topic, partitions, EARLIEST)
+        starts = cluster.offsets(topic, partitions, LATEST if start == LATEST else EARLIEST)
+        starts = {partition: max(offset, start) for partition, offset in starts.items()}
         self._ends = cluster.offsets(topic, starts, LATEST, committed=not settled)
         self._consumer = cluster.clients.consumer(
             fetch_max_bytes=4 << 20, max_partition_fetch_bytes=4 << 20, max_poll_records=10_000

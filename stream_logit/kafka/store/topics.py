@@ -1,4 +1,4 @@
-"""The topics that belong to a model: state, weights and rejected records."""
+"""The topics that belong to a model: state, weights, rejected records and history."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,9 @@ from stream_logit.settings.schema import Settings
 
 # Only closed segments are compacted, so small ones keep a restore short.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": 32 << 20}
+# So that the versions that were dropped are really gone within a day.
+_SOON_CLEANED = {"max.compaction.lag.ms": 86_400_000}
+_HISTORY_PARTITIONS = 2
 _USUAL_LIMIT = 1_000_000
 _OVERHEAD = 1024
 
@@ -19,6 +22,12 @@ class Limits(NamedTuple):
     state: int
     weights: int
     rejected: int
+
+
+class HistoryTopic(NamedTuple):
+    name: str
+    id: str
+    max_bytes: int
 
 
 def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
@@ -52,13 +61,38 @@ def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
 
 
 def topic_limits(cluster: Cluster, settings: Settings) -> Limits:
-    names = (settings.state_topic, settings.weights_topic, settings.rejected_topic)
-    found = [cluster.topic_settings(name) for name in names]
-    for name, actual in zip(names[:2], found, strict=False):
-        if actual.get("cleanup.policy", "compact") != "compact":
-            raise StreamLogitError(
-                f"The topic {name} has cleanup.policy={actual['cleanup.policy']}, so Kafka would "
-                "delete the model in time. Set cleanup.policy=compact on it."
-            )
-    limits = (int(options.get("max.message.bytes", _USUAL_LIMIT)) for options in found)
-    return Limits(*(min(limit, _USUAL_LIMIT) - _OVERHEAD for limit in limits))
+    state, weights = (
+        _limit(cluster, name) for name in (settings.state_topic, settings.weights_topic)
+    )
+    return Limits(state, weights, _limit(cluster, settings.rejected_topic, is_compacted=False))
+
+
+def _limit(cluster: Cluster, name: str, *, is_compacted: bool = True) -> int:
+    actual = cluster.topic_settings(name)
+    if is_compacted and actual.get("cleanup.policy", "compact") != "compact":
+        raise StreamLogitError(
+            f"The topic {name} has cleanup.policy={actual['cleanup.policy']}, so Kafka would "
+            "delete the model in time. Set cleanup.policy=compact on it."
+        )
+    return min(int(actual.get("max.message.bytes", _USUAL_LIMIT)), _USUAL_LIMIT) - _OVERHEAD
+
+
+def find_history(cluster: Cluster, settings: Settings) -> HistoryTopic | None:
+    name = settings.history_topic
+    if (topic := cluster.topic(name)) is None:
+        return None
+    if topic.partitions < _HISTORY_PARTITIONS:
+        raise StreamLogitError(f"The topic {name} needs {_HISTORY_PARTITIONS} partitions. Add one.")
+    return HistoryTopic(name, topic.id, _limit(cluster, name))
+
+
+def prepare_history(cluster: Cluster, settings: Settings) -> HistoryTopic:
+    name, replicas = settings.history_topic, settings.kafka.replication_factor
+    if name in (settings.kafka.topic, settings.join.topic, settings.weights_topic):
+        raise SettingsError(f"The topic {name} is in other use. Give the model another name.")
+    if cluster.topic(name) is None:
+        cluster.create_topic(name, _HISTORY_PARTITIONS, replicas, _COMPACTED | _SOON_CLEANED)
+        log.info("Created the topic %s.", name)
+    if (found := find_history(cluster, settings)) is None:
+        raise UnavailableError(f"The brokers have not yet settled on the topic {name}.")
+    return found

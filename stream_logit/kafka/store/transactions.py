@@ -9,6 +9,7 @@ from stream_logit.base.errors import UnavailableError
 from stream_logit.engine.ports import Checkpoint
 from stream_logit.kafka.client.clients import discard, kafka_errors
 from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.history_log import HistoryLog
 from stream_logit.kafka.store.rejected_log import send_rejections
 from stream_logit.kafka.store.state_log import StateReader, StateWriter
 from stream_logit.kafka.store.tail import Tail
@@ -21,8 +22,10 @@ def transactional_id(settings: Settings, shard: int) -> str:
     return f"{settings.model_name}.shard-{shard}"
 
 
-def read_state(cluster: Cluster, topic: str, shard: int, *, settled: bool) -> StateReader:
-    reader = StateReader(f"Partition {shard} of {topic}")
+def read_state(
+    cluster: Cluster, topic: str, shard: int, *, settled: bool = False, only: str = ""
+) -> StateReader:
+    reader = StateReader(f"Partition {shard} of {topic}", only)
     with Tail(cluster, topic, [shard], settled=settled) as tail:
         for record in tail.read_to_end(shard):
             reader.add(record.key, record.value)
@@ -36,6 +39,7 @@ class Store:
         self._cluster, self._settings, self._limits = cluster, settings, limits
         self._states: dict[int, StateWriter] = {}
         self._weights = WeightsWriter(0, limits.weights)
+        self.history: HistoryLog | None = None
         self._sent: list[Any] = []
         self._producer = cluster.clients.producer(
             transactional_id=transactional_id(settings, shard), batch_size=min(limits) // 2
@@ -81,8 +85,9 @@ class Store:
 
     def _send(
         self, topic: str, partition: int, key: bytes, value: bytes | None, headers: Headers
-    ) -> None:
+    ) -> Any:
         self._sent.append(self._producer.send(topic, value, key, headers, partition))
+        return self._sent[-1]
 
     def _send_states(self, checkpoint: Checkpoint) -> None:
         for shard, state in checkpoint.states.items():
@@ -92,6 +97,9 @@ class Store:
     def _send_model(self, checkpoint: Checkpoint) -> None:
         for message in self._weights.messages(checkpoint.model) if checkpoint.model else ():
             self._send(self._settings.weights_topic, 0, *message)
+        if self.history and (checkpoint.index or checkpoint.keepsake):
+            self._confirm_same(self.history.topic.name, self.history.topic.id)
+            self.history.write(self._send, checkpoint.index, checkpoint.keepsake)
 
     def _send_rejections(self, checkpoint: Checkpoint) -> None:
         self._sent += send_rejections(
@@ -106,9 +114,12 @@ class Store:
     def _confirm_topic(self, checkpoint: Checkpoint) -> None:
         """A fetch cannot tell a topic from a new one of the same name."""
         for name, topic_id in checkpoint.topic_ids.items():
-            topic = self._cluster.topic(name)
-            if topic is None or topic.id != topic_id:
-                raise UnavailableError(f"The topic {name} was deleted.")
+            self._confirm_same(name, topic_id)
+
+    def _confirm_same(self, name: str, topic_id: str) -> None:
+        topic = self._cluster.topic(name)
+        if topic is None or topic.id != topic_id:
+            raise UnavailableError(f"The topic {name} was deleted.")
 
     def _send_offsets(self, checkpoint: Checkpoint, membership: Callable[[], Any]) -> None:
         """For lag tools, and as a second fence: the broker refuses a former group member."""

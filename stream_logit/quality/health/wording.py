@@ -1,12 +1,14 @@
 """What each change means, and what to do about it."""
 
 import math
+from typing import get_args
 
 from stream_logit.base.errors import quoted
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.health.table import LEAK, MISSING, RESCALED, Fields
+from stream_logit.settings.schema import ChangeKind
 
-HEALTH_KINDS = ("leak", "field_missing", "field_rescaled", "field_new", "label_rate")
+HEALTH_KINDS: tuple[str, ...] = get_args(ChangeKind)
 
 
 def percent(share: float) -> str:

@@ -43,7 +43,7 @@ function thinned(points) {
   });
 }
 
-export function drawHistory(points, { drifts, join, shards, quality: { lead } }) {
+export function drawHistory(points, { drifts, marks, join, shards, quality: { lead } }) {
   const shown = thinned(points);
   const times = shown.map((point) => new Date(point.time * 1000));
   const line = (key, name, hue, style = {}, more = {}) => ({
@@ -54,18 +54,22 @@ export function drawHistory(points, { drifts, join, shards, quality: { lead } })
     line: { color: color(hue), width: 1.5, ...style },
     ...more,
   });
-  const marked = drifts.filter((drift) => drift.time >= points[0]?.time);
-  const shapes = marked.map(({ time }, at) => ({
+  const upright = (events, name, hue, dash) => events.filter(({ time }) => time >= points[0]?.time).map(({ time }, at) => ({
     type: "line",
     x0: new Date(time * 1000),
     x1: new Date(time * 1000),
     yref: "paper",
     y0: 0,
     y1: 1,
-    name: "Drift",
+    name,
     showlegend: at === 0,
-    line: { color: color("drift"), width: 1.5, dash: "dot" },
+    line: { color: color(hue), width: 1.5, dash },
   }));
+  const shapes = [
+    ...upright(drifts, "Drift", "drift", "dot"),
+    ...upright(marks.filter(({ kind }) => kind === "rollback"), "Rollback", "bad", "solid"),
+    ...upright(marks.filter(({ kind }) => kind !== "rollback"), "Pin, unpin", "text", "dashdot"),
+  ];
   const span = points.length ? points.at(-1).time - points[0].time : 0;
   const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%b %e, %H:%M:%S" };
   const empty = join ? NO_WINDOW : "No records yet";

@@ -103,9 +103,10 @@ function showConfusion({ quality: { confusion, measures }, threshold, negativeSa
 const moment = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hour12: false });
 const event = (time, text) => element("li", element("time", moment.format(time * 1000)), ...sentence(text));
 
-function showEvents({ drifts, reasons, rejections, shards, join, topic }) {
-  const ofShard = (shard) => (shards.of > 1 ? `Shard ${shard}. ` : "");
-  fill("drifts", drifts.toReversed().map(({ time, shard, message }) => event(time, ofShard(shard) + message)), "None seen");
+function showEvents({ drifts, marks, reasons, rejections, shards, join, topic }) {
+  const ofShard = (shard) => (shards.of > 1 && shard != null ? `Shard ${shard}. ` : "");
+  const newestFirst = [...drifts, ...marks].sort((one, other) => one.time - other.time).reverse();
+  fill("drifts", newestFirst.map(({ time, shard, message }) => event(time, ofShard(shard) + message)), "None seen");
   fill("reasons", reasons.map(([reason, n, meaning]) => element("li", element("b", `${count(n)} ${reason}`), `: ${meaning}.`)));
   fill("rejections", rejections.map((each) => {
     const place = `${join ? `${each.topic ?? topic}, partition` : "Partition"} ${each.partition}, offset ${each.offset}`;

@@ -1,0 +1,147 @@
+"""Gives a rollback, a pin or an unpin, and waits until it has taken effect."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from stream_logit.admin.saved import all_shards, last_facts, settled, waiting_between
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.logs import log
+from stream_logit.engine.account import Pin
+from stream_logit.engine.history.commands import Executor
+from stream_logit.engine.history.index import Answer, Command, Index, Kept
+from stream_logit.engine.roles import LEADER, epoch_of
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.input import continuity
+from stream_logit.kafka.store.history_log import HistoryLog
+from stream_logit.kafka.store.topics import find_history, prepare_history
+from stream_logit.model.directory import write_to_directory
+from stream_logit.settings.schema import Settings
+
+_PATIENCE_SECONDS, _PAUSE_SECONDS = 120, 0.1
+
+
+def read_history(cluster: Cluster, settings: Settings) -> HistoryLog:
+    topic = find_history(cluster, settings)
+    if topic is None:
+        raise StreamLogitError(
+            f"There is no topic {settings.history_topic}. Check --name, and the daemon's log: it "
+            "creates that topic when it starts."
+        )
+    return HistoryLog(cluster, settings, topic).read()
+
+
+class Operator:
+    """It goes by the settings that the model was last checkpointed with."""
+
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self._cluster, self._facts = cluster, last_facts(cluster, settings, LEADER)
+        self._settings = continuity.with_saved_settings(settings, self._facts)
+        self._history = HistoryLog(
+            cluster, self._settings, prepare_history(cluster, settings)
+        ).read()
+
+    @property
+    def index(self) -> Index:
+        return self._history.index
+
+    @property
+    def pin(self) -> Pin | None:
+        return Pin(*pin) if (pin := self._facts.get("pin")) else None
+
+    @property
+    def newest(self) -> int:
+        return int(self._facts["version"])
+
+    def rollback_command(self, kept: Kept, resume_at: int) -> Command:
+        """`resume_at` is as for `Cluster.offsets`."""
+        name = self._settings.input_topic
+        topic = self._cluster.existing_topic(name)
+        offsets = continuity.offsets_at(self._cluster, name, topic, resume_at)
+        return Command(kind="rollback", version=kept.version, offsets=offsets, topic_id=topic.id)
+
+    def rollback_plan(self, kept: Kept, command: Command) -> str:
+        shards = self._of_every_shard()
+        read = {int(p): at for facts in shards for p, at in facts["offsets"].items()}
+        learned = sum(facts["learned"] for facts in shards)
+        plan = f"This restores {kept}: {kept.records:,} records learned, against {learned:,} now."
+        if self.pin:
+            plan += f" Version {self.pin.version} stays pinned, and is served until unpin."
+        else:
+            plan += " It is published as a new version."
+        passed, again = (
+            waiting_between(read, command.offsets),
+            waiting_between(command.offsets, read),
+        )
+        plan += f" About {passed:,} records that wait are passed over." * bool(passed)
+        return plan + (f" About {again:,} are read again." if again else " None is read again.")
+
+    def _of_every_shard(self) -> list[dict[str, Any]]:
+        found = [self._facts]
+        for shard in range(1, self._settings.model.shards):
+            with suppress(StreamLogitError):  # it has had no owner yet
+                found.append(last_facts(self._cluster, self._settings, shard))
+        return found
+
+    def give(self, command: Command) -> str:
+        """What was done. Where no daemon runs, this process does it."""
+        offset, deadline = self._history.give(command), time.monotonic() + _PATIENCE_SECONDS
+        while not (answer := self._answer_to(offset)):
+            if time.monotonic() > deadline:
+                raise StreamLogitError(
+                    f"No instance has answered in {_PATIENCE_SECONDS} s. The command stays in "
+                    f"{self._history.topic.name}, and will be carried out. See /readyz and the log "
+                    "of the instance that owns shard 0, which may be of a release without commands."
+                )
+            if self._is_running():
+                time.sleep(_PAUSE_SECONDS)
+            else:
+                with suppress(UnavailableError):  # a daemon has just started, or another command
+                    self._carry_out()
+        if not answer.is_done:
+            raise StreamLogitError(f"{answer.text} Nothing was changed.")
+        while not (has_spread := self._has_spread(command)) and time.monotonic() < deadline:
+            time.sleep(_PAUSE_SECONDS)
+        if not has_spread:
+            log.warning("A shard has not followed yet. It has no say in the model until it does.")
+        return answer.text + self._about_the_release(command)
+
+    def _is_running(self) -> bool:
+        return bool(self._cluster.group_members(self._settings.model_name))
+
+    def _answer_to(self, offset: int) -> Answer | None:
+        return next(
+            (each for each in self._history.read().index.answers if each.offset == offset), None
+        )
+
+    def _has_spread(self, command: Command) -> bool:
+        """Followers take up a rollback in their own time, and an unpin ends in a release."""
+        self._facts = last_facts(self._cluster, self._settings, LEADER)
+        epochs = {epoch_of(facts) for facts in self._of_every_shard()}
+        is_owed = command.kind == "unpin" and self._facts["count_at_release"] < 0
+        return (len(epochs) == 1 and not is_owed) or not self._is_running()
+
+    def _about_the_release(self, command: Command) -> str:
+        if command.kind != "unpin" or self.pin:
+            return ""
+        if self._facts["count_at_release"] < 0:
+            return " The daemon publishes its own model when it starts."
+        return f" The newest version is {self.newest}."
+
+    def _carry_out(self) -> None:
+        """All that wait, in order. Each is one transaction, with every shard in it."""
+        settings = self._settings
+        with all_shards(self._cluster, settings, may_run=True) as (store, load):
+            states = {shard: load(shard) for shard in range(settings.model.shards)}
+            served, store.history = store.load_weights().model(), self._history.read(settled=True)
+            for offset, command in self._history.waiting.items():
+                leader = states[LEADER]
+                if leader is None:
+                    raise StreamLogitError("The model has been reset meanwhile.")
+                executor = Executor(settings, leader, served, self._history.load, time.time())
+                change = executor.answer(offset, command, self._history.index)
+                states, served = settled(states | change.states, settings), change.model or served
+                store.commit(replace(change, states=states), lambda: settings.model_name)
+                if change.model:
+                    write_to_directory(settings, change.model)

@@ -1,0 +1,76 @@
+"""Reading the shards' checkpoints, and taking all shards over to write them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.state import State
+from stream_logit.engine.history.commands import following
+from stream_logit.engine.roles import LEADER
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.state_log import NO_ARRAYS, DamagedStateError
+from stream_logit.kafka.store.topics import prepare_topics
+from stream_logit.kafka.store.transactions import Store, read_state
+from stream_logit.settings.schema import Settings
+
+States = dict[int, State | None]
+_READS_OF_A_MOVING_STATE = 3
+
+
+def last_state(cluster: Cluster, settings: Settings, shard: int, only: str = "") -> State | None:
+    for _ in range(_READS_OF_A_MOVING_STATE - 1):
+        with suppress(DamagedStateError):
+            return read_state(cluster, settings.state_topic, shard, only=only).state()
+    return read_state(cluster, settings.state_topic, shard, only=only).state()
+
+
+def last_facts(cluster: Cluster, settings: Settings, shard: int) -> dict[str, Any]:
+    has_topic = cluster.topic(settings.state_topic)
+    if not (has_topic and (state := last_state(cluster, settings, shard, NO_ARRAYS))):
+        raise no_checkpoint(settings)
+    return state.facts
+
+
+def no_checkpoint(settings: Settings) -> StreamLogitError:
+    return StreamLogitError(
+        f"There is no checkpoint in {settings.state_topic}. Check name and kafka.topic."
+    )
+
+
+def settled(states: States, settings: Settings) -> States:
+    """With every follower at the leader's last rollback."""
+    leader = states.get(LEADER)
+    return {
+        shard: following(settings, shard, state, leader) if state and leader else state
+        for shard, state in states.items()
+    }
+
+
+def waiting_between(starts: Mapping[int, int], ends: Mapping[int, int]) -> int:
+    """Offsets, of which transactions' markers take a few."""
+    return sum(
+        max(0, ends[partition] - at) for partition, at in starts.items() if partition in ends
+    )
+
+
+def require_stopped(cluster: Cluster, settings: Settings) -> None:
+    if members := cluster.group_members(settings.model_name):
+        raise StreamLogitError(
+            f"{members} instance(s) of {settings.model_name} are running. Stop them first. One "
+            "that was killed counts until its session times out."
+        )
+
+
+@contextmanager
+def all_shards(
+    cluster: Cluster, settings: Settings, *, may_run: bool = False
+) -> Iterator[tuple[Store, Callable[[int], State | None]]]:
+    """Fences every shard. One store then writes them all, in one transaction."""
+    if not may_run:
+        require_stopped(cluster, settings)
+    limits, shards = prepare_topics(cluster, settings), range(settings.model.shards)
+    with ExitStack() as stack:
+        stores = [stack.enter_context(Store(cluster, settings, limits, shard)) for shard in shards]
+        readers = [stores[0].load_state(shard) for shard in shards]
+        yield stores[0], lambda shard: readers[shard].state()

@@ -1,0 +1,41 @@
+"""Times and ages on the command line."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from stream_logit.base.errors import SettingsError, quoted
+from stream_logit.settings.join import UNIT_SECONDS
+
+FORMS = "2026-03-01T12:00 (UTC unless it says), an age such as 6h, earliest or latest."
+ResumeFrom = Annotated[str | None, typer.Option(metavar="TIME", help=f"Read on from: {FORMS}")]
+
+
+def place_in_time(text: str, flag: str) -> int:
+    """As `Cluster.offsets` takes it."""
+    from stream_logit.kafka.client.cluster import EARLIEST, LATEST
+
+    ends = {"earliest": EARLIEST, "latest": LATEST}
+    return ends.get(text) or milliseconds(text, flag, "earliest or latest")
+
+
+def milliseconds(text: str, flag: str, or_else: str) -> int:
+    try:
+        if age := re.fullmatch(r"(\d{1,9})([smhd])", text):
+            seconds = time.time() - int(age[1]) * UNIT_SECONDS[age[2]]
+        else:
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        raise SettingsError(
+            f"{flag} is {quoted(text)}, but must be a time such as 2026-03-01T12:00, an age such "
+            f"as 6h, or {or_else}."
+        ) from None
+    if seconds > time.time() + 60:
+        raise SettingsError(
+            f"{flag} {text} is in the future. A time without a zone is read as UTC."
+        )
+    return max(0, round(seconds * 1000))

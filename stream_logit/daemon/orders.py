@@ -1,0 +1,88 @@
+"""What makes a shard begin again from another state: a command, or the leader's rollback."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.logs import log
+from stream_logit.base.state import State
+from stream_logit.daemon.context import Context
+from stream_logit.engine.history.commands import Executor, following
+from stream_logit.engine.ports import Checkpoint
+from stream_logit.engine.roles import LEADER, Role
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.history_log import HistoryLog
+from stream_logit.kafka.store.state_log import DamagedStateError
+from stream_logit.kafka.store.topics import prepare_history
+from stream_logit.kafka.store.transactions import Store, read_state
+from stream_logit.quality.advice import Advice
+
+
+class Orders:
+    def __init__(self, context: Context, cluster: Cluster, shard: int, store: Store) -> None:
+        self._context, self._cluster, self._shard, self._store = context, cluster, shard, store
+        if shard == LEADER:
+            self._open_history()
+
+    def _open_history(self) -> None:
+        """Without one, the daemon runs all the same."""
+        settings, monitor = self._context.settings, self._context.monitor
+        try:
+            topic = prepare_history(self._cluster, settings)
+            self._store.history = HistoryLog(self._cluster, settings, topic).read(settled=True)
+            self._context.history_id = topic.id
+            monitor.kept_versions, monitor.notices = len(self._store.history.index.kept), []
+        except UnavailableError:
+            raise
+        except StreamLogitError as error:
+            text = f"Running without a history, so rollback and pin do not work. {error}"
+            self._store.history, self._context.history_id, monitor.kept_versions = None, None, 0
+            monitor.notices = [Advice("no_history", "", text)]
+            monitor.advise(monitor.notices)
+
+    def are_waiting(self, role: Role) -> bool:
+        if self._shard != LEADER:
+            return role.epoch < self._context.exchange.epoch_of(LEADER)
+        history = self._store.history
+        return self._context.history_news.is_set() or bool(history and history.waiting)
+
+    def next_change(self, state: Callable[[], State]) -> Checkpoint | None:
+        """Between two checkpoints. `state` gives the last."""
+        settings, served = self._context.settings, self._context.monitor.served
+        if self._shard != LEADER:
+            return Checkpoint(
+                {self._shard: following(settings, self._shard, state(), self._leader())}
+            )
+        self._context.history_news.clear()
+        before = self._store.history
+        self._open_history()
+        if not (history := self._store.history):
+            return None
+        if before and before.topic == history.topic and before.index != history.index:
+            raise UnavailableError("Another process has changed the model.")
+        for offset, command in history.waiting.items():
+            executor = Executor(
+                settings, state(), served.model if served else None, history.load, time.time()
+            )
+            return executor.answer(offset, command, history.index)
+        return None
+
+    def _leader(self) -> State:
+        with suppress(DamagedStateError):  # torn by compaction
+            topic = self._context.settings.state_topic
+            if state := read_state(self._cluster, topic, LEADER, settled=True).state():
+                return state
+        raise UnavailableError("The checkpoint of shard 0 could not be read whole.")
+
+    def report(self, change: Checkpoint) -> None:
+        """Once it is committed."""
+        if change.model:
+            self._context.monitor.published(change.model)
+            self._context.exchange.served.offer(change.model)
+        if not change.index:
+            log.info("Shard %d: following the rollback.", self._shard)
+        elif (answer := change.index.answers[-1]).is_done:
+            log.warning("%s", answer.text)
+        else:
+            log.error("A command was refused. %s", answer.text)

@@ -1,0 +1,179 @@
+"""What a command does to the leader's state. The daemon and the command line both go by this.
+
+A rollback is one checkpoint of the leader, in a new *epoch*. Shards of different epochs never
+average, and a follower that finds itself in an earlier one starts again from the leader.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.state import State
+from stream_logit.engine.account import Account, Pin
+from stream_logit.engine.history.index import Answer, Command, Index, Kept
+from stream_logit.engine.history.keepsake import Keepsake, what_is_own, what_was_learned
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.engine.ports import Checkpoint
+from stream_logit.engine.roles import LEADER, epoch_of
+from stream_logit.model.features import RecordRules, Role
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import Settings
+
+_OF_THE_TIMELINE = ("kept", "kept_for"), ("kept-",)
+
+
+class Change(NamedTuple):
+    state: State
+    model: Model | None
+    text: str
+
+
+class Executor:
+    """`served` is the newest published model, and `load` fetches a kept version."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        state: State,
+        served: Model | None,
+        load: Callable[[Kept], Keepsake],
+        now: float,
+    ) -> None:
+        self._settings, self._state, self._served = settings, state, served
+        self._load, self._now = load, now
+        self._version = max(state.facts["version"], served.version if served else 0)
+
+    def answer(self, offset: int, command: Command | None, index: Index) -> Checkpoint:
+        """What to commit. A command that cannot be carried out changes nothing but the index."""
+        try:
+            if command is None:
+                raise StreamLogitError("The command is not one that this release knows.")
+            carry_out = {"rollback": self._roll_back, "pin": self._pin, "unpin": self._unpin}
+            state, model, text = carry_out[command.kind](command, index)
+        except UnavailableError:
+            raise
+        except StreamLogitError as refusal:
+            answer = Answer(offset=offset, is_done=False, text=str(refusal))
+            return Checkpoint({}, index=index.with_answer(answer))
+        if command.kind == "rollback":
+            index = index.back_at(command.version or 0)
+        if model:
+            state = state.without(*_OF_THE_TIMELINE).with_facts(version=model.version)
+        account = Account(self._settings)
+        account.restore(state)
+        pin = state.facts.get("pin")
+        account.mark(command.kind, text, self._now, pin and Pin(*pin))
+        if model:
+            account.forget_scores()
+        index = index.with_answer(Answer(offset=offset, is_done=True, text=text))
+        offsets = {int(p): at for p, at in state.facts["offsets"].items()}
+        return Checkpoint({LEADER: state | account.save()}, model, offsets=offsets, index=index)
+
+    def _roll_back(self, command: Command, index: Index) -> Change:
+        facts, kept = self._state.facts, index.version(command.version or 0)
+        if command.topic_id != facts["topic_id"]:
+            raise StreamLogitError("The input topic is not the one that the model last read.")
+        keepsake = self._fitting(kept)
+        rollback = {
+            "epoch": epoch_of(facts) + 1,
+            "records": kept.records,
+            "offsets": {str(partition): at for partition, at in command.offsets.items()},
+        }
+        state = _turned_back(self._settings, LEADER, self._state, keepsake.state, rollback)
+        text = f"Rolled back to {kept}"
+        if pin := facts.get("pin"):
+            return Change(state, None, f"{text}. Version {Pin(*pin).version} stays pinned.")
+        model = self._published_anew(keepsake)
+        return Change(state, model, f"{text}, and published it as version {model.version}.")
+
+    def _pin(self, command: Command, index: Index) -> Change:
+        if not self._served:
+            raise StreamLogitError("No model has been published, so there is none to pin.")
+        if command.version in (None, self._served.version):
+            pin = self._state.facts.get("pin") or Pin(self._served.version, self._now)
+            text = f"Pinned version {self._served.version}."
+            return Change(self._state.with_facts(pin=pin), None, text)
+        kept = index.version(command.version or 0)
+        model = self._published_anew(self._fitting(kept))
+        text = f"Pinned {kept}, and published it as version {model.version}."
+        return Change(self._state.with_facts(pin=Pin(kept.version, self._now)), model, text)
+
+    def _unpin(self, command: Command, index: Index) -> Change:
+        """A release is then owed, also if nothing more is learned."""
+        facts = self._state.facts
+        if not facts.get("pin"):
+            return Change(self._state, None, "No version was pinned.")
+        owed = {"count_at_release": -1, "published_records": facts["published_records"] - 1}
+        text = f"Unpinned version {Pin(*facts['pin']).version}."
+        return Change(self._state.with_facts(pin=None, **owed), None, text)
+
+    def _fitting(self, kept: Kept) -> Keepsake:
+        """The history outlives a reset, after which the label may mean something else."""
+        keepsake, fixed = self._load(kept), self._state.facts["fixed"]
+        for key, value in keepsake.state.facts["fixed"].items():
+            if fixed[key] != value and key not in ("kafka.topic", "model.shards"):
+                raise StreamLogitError(
+                    f"Version {kept.version} was learned with {key} {value!r}, which is now "
+                    f"{fixed[key]!r}. Choose a later version."
+                )
+        return keepsake
+
+    def _published_anew(self, keepsake: Keepsake) -> Model:
+        """A field that has been ignored since does not come back."""
+        settings, model = self._settings, keepsake.model
+        rules = RecordRules(settings.features)
+        paths = (*model.numeric, *model.categorical, *model.text)
+        if any(rules.role(path) is Role.IGNORE for path in paths):
+            pipeline = Pipeline(settings)
+            pipeline.restore(keepsake.state)
+            stripped = pipeline.publishable().to_model(settings, {})
+            model = stripped.model_copy(update={"records": model.records, "offsets": model.offsets})
+        return published_anew(model, settings, self._version + 1, self._now)
+
+
+def published_anew(model: Model, settings: Settings, version: int, now: float) -> Model:
+    time = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
+    return model.model_copy(update={"name": settings.model_name, "version": version, "time": time})
+
+
+def following(settings: Settings, shard: int, state: State, leader: State) -> State:
+    """A follower's state once it has caught up with the leader's rollbacks."""
+    if epoch_of(state.facts) >= epoch_of(leader.facts):
+        return state
+    return _turned_back(settings, shard, state, what_was_learned(leader), leader.facts["rollback"])
+
+
+def _turned_back(
+    settings: Settings, shard: int, now: State, learned: State, rollback: dict[str, Any]
+) -> State:
+    """What `learned` knows, with the account of `now`, at the rollback's place in the topic."""
+    shards, pipeline, account = settings.model.shards, Pipeline(settings), Account(settings)
+    pipeline.restore(learned)
+    restored = what_was_learned(pipeline.save())
+    account.restore(now)
+    account.turn_back((rollback["records"] + shard) // shards)
+    offsets = {p: at for p, at in rollback["offsets"].items() if int(p) % shards == shard}
+    read = now.facts.get("read_before", {})
+    read = read | {p: max(at, read.get(p, 0)) for p, at in now.facts["offsets"].items()}
+    state = what_is_own(now).without(*_OF_THE_TIMELINE)
+    if "join" in state.facts and all(
+        at >= now.facts["offsets"].get(p, 0) for p, at in offsets.items()
+    ):
+        # As at a first start, the labels of events that were passed over are no orphans.
+        join = state.facts["join"]
+        state = state.with_facts(
+            join=join | {"counts": {"orphans": join["counts"].get("orphans", 0)}}
+        )
+    else:
+        state = state.without(("join", "known_until"))
+    return (state | restored | account.save()).with_facts(
+        rollback=rollback,
+        offsets=offsets,
+        read_before=read,
+        version=now.facts["version"],
+        published_records=rollback["records"],
+        count_at_release=rollback["records"] if shard == LEADER else account.counts["learned"],
+        judged_at=0,
+        objection=None,
+    )

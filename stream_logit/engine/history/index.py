@@ -1,0 +1,115 @@
+"""Which versions are kept, and which commands have been answered."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.settings.schema import HistorySettings
+
+HISTORY_FORMAT = 1
+_MOST_KEPT, _LEAST_KEPT, _KEPT_ANSWERS = 25, 2, 50
+_LONGEST = 1.5  # times history.keep_days
+
+
+class Kept(BaseModel):
+    """`offset`, `pieces` and `bytes` say where it lies. `undone` if a rollback went past it."""
+
+    version: int
+    time: float
+    records: int
+    features: int
+    quality: dict[str, dict[str, float | None]]
+    undone: bool = False
+    offset: int = 0
+    pieces: int = 0
+    bytes: int = 0
+
+    def __str__(self) -> str:
+        return f"version {self.version} of {moment(self.time)}"
+
+
+class Command(BaseModel):
+    """A rollback says where in the topic with that id reading goes on."""
+
+    kind: Literal["rollback", "pin", "unpin"]
+    version: int | None = None
+    offsets: dict[int, int] = {}
+    topic_id: str | None = None
+
+
+class Answer(BaseModel):
+    """To the command at `offset`."""
+
+    offset: int
+    is_done: bool
+    text: str
+
+
+class Index(BaseModel):
+    """`kept` is oldest first."""
+
+    format: int = HISTORY_FORMAT
+    kept: list[Kept] = []
+    answers: list[Answer] = []
+
+    @property
+    def answered(self) -> int:
+        """The offset of the last command that was."""
+        return self.answers[-1].offset if self.answers else -1
+
+    def version(self, version: int) -> Kept:
+        for kept in self.kept:
+            if kept.version == version:
+                return kept
+        before = sum(kept.version < version for kept in self.kept)
+        raise self._not_kept(f"Version {version} is not kept.", max(before - 1, 0), before + 1)
+
+    def at(self, time: float) -> Kept:
+        """The newest that is not later, and that no rollback has undone."""
+        found = [kept for kept in self.kept if kept.time <= time and not kept.undone]
+        if not found:
+            raise self._not_kept(f"No version from {moment(time)} or before is kept.", 0, 2)
+        return found[-1]
+
+    def _not_kept(self, what: str, first: int, stop: int) -> StreamLogitError:
+        nearest = " and ".join(map(str, self.kept[first:stop]))
+        more = (
+            f"Nearest: {nearest}. stream-logit versions lists all." if nearest else "None is yet."
+        )
+        return StreamLogitError(f"{what} {more}")
+
+    def with_answer(self, answer: Answer) -> "Index":
+        return self.model_copy(update={"answers": [*self.answers, answer][-_KEPT_ANSWERS:]})
+
+    def back_at(self, version: int) -> "Index":
+        kept = [
+            each.model_copy(update={"undone": each.version > version})
+            if each.version >= version
+            else each
+            for each in self.kept
+        ]
+        return self.model_copy(update={"kept": kept})
+
+    def with_kept(self, new: Kept, settings: HistorySettings) -> "Index":
+        """Thinned so that the gaps grow in step with their age."""
+        kept, span = [*self.kept, new], settings.keep_days * 86_400
+        while len(kept) > 1 and (
+            new.time - kept[1].time >= span or new.time - kept[0].time > _LONGEST * span
+        ):
+            del kept[0]
+
+        def gap_without(at: int) -> float:
+            age = new.time - kept[at + 1].time + (settings.every_seconds or 1)
+            return (kept[at + 1].time - kept[at - 1].time) / max(age, 1e-3)
+
+        while len(kept) > _MOST_KEPT or (
+            len(kept) > _LEAST_KEPT and sum(k.bytes for k in kept) > settings.max_megabytes * 1e6
+        ):
+            del kept[min(range(1, len(kept) - 1), key=gap_without)]
+        return self.model_copy(update={"kept": kept})
+
+
+def moment(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

@@ -1,0 +1,63 @@
+"""A published version, with the state that learning can go on from. One serves for all shards."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.base.state import State
+from stream_logit.engine.account import PREFIX
+from stream_logit.engine.candidate import Candidate
+from stream_logit.engine.history.index import Kept
+from stream_logit.learning.learner import Learner
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import Settings
+
+_MODEL = "published_model"
+# Of a shard's place in its topics, and not of what it has learned.
+_OWN_ARRAYS = (PREFIX, "kept-", "label_arrivals")
+_OWN_FACTS = ("join", "kept", "kept_for", "known_until", "pin", "rollback", "read_before")
+
+
+class Keepsake(NamedTuple):
+    state: State
+    model: Model
+
+    @staticmethod
+    def of(state: State, candidate: Candidate, model: Model, settings: Settings) -> "Keepsake":
+        """The mean of several shards, or a model that passed the gate, is not the learner's own."""
+        state = what_was_learned(state)
+        if candidate.uses is not None and not state.facts["settling"]:
+            learner = Learner(settings.model, settings.features)
+            learner.restore(state)
+            state = state.without(arrays=tuple(learner.save().arrays))
+            learner.take_features(candidate.snapshot, candidate.uses, learner.steps)
+            state |= learner.save()
+        return Keepsake(state, model)
+
+    def listed(self) -> Kept:
+        model = self.model
+        assert model.time
+        return Kept(
+            version=model.version,
+            time=datetime.fromisoformat(model.time).timestamp(),
+            records=model.records,
+            features=model.size,
+            quality=model.quality,
+        )
+
+    def packed(self) -> State:
+        return self.state | State({}, {_MODEL: np.frombuffer(self.model.to_json(), np.uint8)})
+
+    @staticmethod
+    def unpacked(state: State) -> "Keepsake":
+        model = Model.from_json(state.arrays[_MODEL].tobytes(), "The history")
+        return Keepsake(state.without(arrays=(_MODEL,)), model)
+
+
+def what_was_learned(state: State) -> State:
+    return state.without(_OWN_FACTS, _OWN_ARRAYS)
+
+
+def what_is_own(state: State) -> State:
+    return State(state.facts, {k: v for k, v in state.arrays.items() if k.startswith(_OWN_ARRAYS)})

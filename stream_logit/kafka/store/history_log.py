@@ -1,0 +1,120 @@
+"""`<name>.history`: commands and the index in one partition, and kept versions in the other."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import zstandard
+from pydantic import ValidationError
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.engine.history.index import HISTORY_FORMAT, Command, Index, Kept
+from stream_logit.engine.history.keepsake import Keepsake
+from stream_logit.kafka.client.clients import using
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.state_log import (
+    MANIFEST_KEY,
+    DamagedStateError,
+    StateReader,
+    StateWriter,
+)
+from stream_logit.kafka.store.tail import Tail
+from stream_logit.kafka.store.topics import HistoryTopic
+from stream_logit.kafka.store.weights_log import Headers
+from stream_logit.settings.schema import Settings
+
+COMMANDS, VERSIONS = range(2)
+_COMMAND_KEY, _INDEX_KEY = b"command/", b"index"
+_PATIENCE_SECONDS = 30
+Send = Callable[[str, int, bytes, bytes | None, Headers], Any]
+
+
+class HistoryLog:
+    """`waiting` are the commands without an answer, by offset; None for one that is not known."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, topic: HistoryTopic) -> None:
+        self._cluster, self._settings, self.topic = cluster, settings, topic
+        self.index, self.waiting = Index(), dict[int, Command | None]()
+
+    def read(self, *, settled: bool = False) -> "HistoryLog":
+        index, commands = None, {}
+        with Tail(self._cluster, self.topic.name, [COMMANDS], settled=settled) as tail:
+            for record in tail.read_to_end(COMMANDS):
+                if record.key == _INDEX_KEY:
+                    index = record.value
+                elif is_command(record):
+                    commands[record.offset] = record.value
+        self.index = self._checked(index) if index else Index()
+        self.waiting = {
+            at: _command(text) for at, text in commands.items() if at > self.index.answered
+        }
+        return self
+
+    def _checked(self, text: bytes) -> Index:
+        try:
+            if (index := Index.model_validate_json(text)).format == HISTORY_FORMAT:
+                return index
+        except ValidationError:
+            pass
+        raise StreamLogitError(
+            f"{self.topic.name} holds no history of format {HISTORY_FORMAT}. Upgrade stream-logit, "
+            "or delete that topic."
+        )
+
+    def give(self, command: Command) -> int:
+        """Its offset."""
+        key, value = _COMMAND_KEY + uuid.uuid4().hex.encode(), command.model_dump_json().encode()
+        with using(self._cluster.clients.producer()) as producer:
+            sent = producer.send(self.topic.name, value, key, partition=COMMANDS)
+            return int(sent.get(timeout=_PATIENCE_SECONDS).offset)
+
+    def load(self, kept: Kept) -> Keepsake:
+        reader, prefix = StateReader(self.topic.name), b"%d/" % kept.version
+        try:
+            with Tail(self._cluster, self.topic.name, [VERSIONS], start=kept.offset) as tail:
+                for record in tail.read_to_end(VERSIONS):
+                    if not (record.key.startswith(prefix) and record.value):
+                        break
+                    block = dict(record.headers)["block"]
+                    reader.add(block, zstandard.decompress(record.value))
+                    if block == MANIFEST_KEY and (state := reader.state()):
+                        return Keepsake.unpacked(state)
+        except (DamagedStateError, KeyError, zstandard.ZstdError):
+            pass
+        raise StreamLogitError(
+            f"Version {kept.version} is no longer whole in {self.topic.name}. Choose another."
+        )
+
+    def write(self, send: Send, index: Index | None, keepsake: Keepsake | None) -> None:
+        """Within a transaction, so the index never lists what is not there."""
+        name, index = self.topic.name, index or self.index
+        if keepsake:
+            kept, sent = keepsake.listed(), []
+            for number, (block, value) in enumerate(self._pieces(keepsake)):
+                key = b"%d/%d" % (kept.version, number)
+                sent.append(send(name, VERSIONS, key, value, [("block", block)]))
+                kept.bytes += len(value)
+            kept.offset, kept.pieces = sent[0].get(timeout=_PATIENCE_SECONDS).offset, len(sent)
+            before, index = index.kept, index.with_kept(kept, self._settings.history)
+            for gone in (each for each in before if each not in index.kept):
+                for number in range(gone.pieces):
+                    send(name, VERSIONS, b"%d/%d" % (gone.version, number), None, [])
+        send(name, COMMANDS, _INDEX_KEY, index.model_dump_json().encode(), [])
+        self.index = index
+        self.waiting = {at: each for at, each in self.waiting.items() if at > index.answered}
+
+    def _pieces(self, keepsake: Keepsake) -> Iterator[tuple[bytes, bytes]]:
+        packer = zstandard.ZstdCompressor(level=1)
+        for block, value in StateWriter({}, self.topic.max_bytes).messages(keepsake.packed()):
+            yield block, packer.compress(value or b"")
+
+
+def is_command(record: Any) -> bool:
+    return bool(record.value and (record.key or b"").startswith(_COMMAND_KEY))
+
+
+def _command(text: bytes) -> Command | None:
+    try:
+        return Command.model_validate_json(text)
+    except ValidationError:
+        return None
