@@ -29,7 +29,7 @@ def held_bytes(kafka, topic):
 def full_model(kafka, shards):
     def values():
         clicks = payloads("click")
-        return (compact(clicks[n % len(clicks)] | {"C1": f"{n // 2:x}"}) for n in range(RECORDS))
+        return (compact(clicks[n % len(clicks)] | {"C1": f"u{n // 2:x}"}) for n in range(RECORDS))
 
     return harness.produced(kafka, "ever-new", values, RECORDS, shards)
 

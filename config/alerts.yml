@@ -129,8 +129,12 @@ groups:
           summary: "{{ $labels.instance }} reaches Kafka, but is not ready."
           action: Read /readyz, which names the cause, such as a Schema Registry outage or a pause before unreadable records.
 
+      # A target that was a daemon, a model that has lost all its instances, or no daemon at all.
       - alert: StreamLogitDaemonDown
-        expr: up{job="stream-logit"} == 0 or absent(up{job="stream-logit"})
+        expr: >
+          up == 0 and on (job, instance) last_over_time(stream_logit_ready[1d])
+          or count by (name) (last_over_time(stream_logit_ready[1d])) unless count by (name) (stream_logit_ready)
+          or absent(stream_logit_ready)
         for: 2m
         labels: {severity: critical}
         annotations:

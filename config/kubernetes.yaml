@@ -27,7 +27,22 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 15
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        # The image's compiled kernels are only used from a folder that can be written.
+        - name: kernels
+          image: stream-logit:0.1.0
+          command: [cp, -r, /var/cache/stream-logit/., /cache]
+          securityContext: &confined
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /cache, subPath: cache}
       containers:
         - name: stream-logit
           image: stream-logit:0.1.0  # built from the Dockerfile
@@ -43,16 +58,13 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
+          readinessProbe:  # it can predict, also while Kafka is away
+            httpGet: {path: /servingz, port: http}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 1Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: *confined
           volumeMounts:
             - {name: settings, mountPath: /etc/stream-logit}
             - {name: scratch, mountPath: /var/cache/stream-logit, subPath: cache}

@@ -74,13 +74,13 @@ TROUBLES = [
     ("KafkaDown", {"join_labels_silent{}": "1x40", "kafka_up{}": "0x40", "ready{}": "0x40"}),
     ("LabelsFull", {"join_labels_full{}": "1x40", "ready{}": "0x40"}),
     ("DaemonDown", {"up": "0x40"}),
-    ("DaemonDown", {"up": "1x5 stale"}),
+    ("DaemonDown", {"up": "1x5 stale", "ready{}": "1x5 stale"}),
 ]
 
 
 def series(values, instance):
     def named(metric):
-        labels = f'instance="{instance}",job="stream-logit"'
+        labels = f'instance="{instance}",job="kubernetes-pods"'
         if metric == "up":
             return f"up{{{labels}}}"
         return "stream_logit_" + metric.replace("{", f'{{name="m",{labels},')

@@ -20,6 +20,10 @@ class UnavailableError(StreamLogitError):
     """A service cannot be reached now; trying again later may work."""
 
 
+class RefusedError(UnavailableError):
+    """A service refuses what it is sent. One more try may fit its limits; waiting will not."""
+
+
 class RecordError(StreamLogitError):
     """One record cannot be read. `reason` is one of `REJECTION_REASONS`."""
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_logit.base.errors import StreamLogitError
 
-STATE_FORMAT = 1
+STATE_FORMAT, PATCHED_FORMAT = 1, 2
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,12 @@ class State:
         )
 
 
-def check_state_format(manifest: Mapping[str, Any], source: str) -> None:
-    if manifest.get("format") != STATE_FORMAT:
+def check_state_format(
+    manifest: Mapping[str, Any], source: str, newest: int = STATE_FORMAT
+) -> None:
+    if manifest.get("format") not in range(1, newest + 1):
         raise StreamLogitError(
             f"{source} holds state format {manifest.get('format')!r}, and this release reads "
-            f"format {STATE_FORMAT}. Upgrade stream-logit, or use another name. "
+            f"up to format {newest}. Upgrade stream-logit, or use another name. "
             "Nothing was changed."
         )

@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (serving.run, serving.demo, serving.broker),
+    "Run": (serving.run, serving.demo, serving.broker, serving.compile_),
     "Topics": (on_topics.check, on_topics.feed, on_topics.show),
     "Files, without a broker": (on_files.evaluate, on_files.predict, on_files.fit),
     "Going back": (on_history.versions, on_history.rollback, on_history.pin, on_history.unpin),

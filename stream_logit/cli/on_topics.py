@@ -94,11 +94,8 @@ def _check_topics_joined(settings: Settings, sample: int, *, has_config: bool) -
     from stream_logit.offline.check.join.survey import JoinSurvey, NoJoinError, find_pairing
 
     names = {"kafka.topic": settings.input_topic, "join.topic": settings.join.topic or ""}
-    place = {
-        "bootstrap_servers": ",".join(settings.kafka.bootstrap_servers),
-        "topic": settings.input_topic,
-    }
     with o.connect(settings) as cluster:
+        place = {"bootstrap_servers": cluster.clients.servers, "topic": settings.input_topic}
         events, labels = (TopicStretch(cluster, name, key) for key, name in names.items())
         print(f"The settings are valid, and {cluster.clients.servers} has both topics.")
         try:

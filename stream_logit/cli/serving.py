@@ -108,6 +108,14 @@ def demo(
         run_demo(settings, duration, stop)
 
 
+def compile_() -> None:
+    """Compile the learner now, as when building an image, so that no start waits for it."""
+    from stream_logit.daemon.warm_up import compile_all
+
+    compile_all()
+    print("Compiled.")
+
+
 def broker(
     config: o.Config = None,
     assignments: o.Assignments = None,

@@ -1,11 +1,14 @@
 """What the threads of one daemon share."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from stream_logit.base.errors import UnavailableError
+from stream_logit.base.errors import RefusedError, StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
+from stream_logit.base.state import State
 from stream_logit.engine.exchange import Exchange
 from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Topic
@@ -16,6 +19,14 @@ from stream_logit.settings.schema import Settings
 
 # Longer than a heartbeat, so that a fenced owner learns whether the shard is still its own.
 _RETRY_SECONDS = 1.5
+_MOST_REFUSALS = 3
+
+
+class Held(NamedTuple):
+    """A shard's last checkpoint, and the id of the state topic that it is in."""
+
+    state: State
+    topic_id: str | None
 
 
 @dataclass
@@ -28,6 +39,9 @@ class Context:
     warm_start: Model | None = None
     topics: dict[str, Topic | None] = field(default_factory=dict)  # those read, as last seen
     last_ends: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic id
+    own_topics: dict[str, str | None] = field(default_factory=dict)  # their ids, as last seen
+    held: dict[int, Held] = field(default_factory=dict)
+    refusals: Counter[str] = field(default_factory=Counter)  # in a row, by who met them
     history_id: str | None = None  # of the topic that the leader has open
     history_news: threading.Event = field(default_factory=threading.Event)
 
@@ -43,6 +57,9 @@ class Context:
                 self.monitor.trouble(name, None)
                 return True
             except UnavailableError as error:
+                self.refusals[name] += isinstance(error, RefusedError)
+                if self.refusals[name] >= _MOST_REFUSALS:
+                    raise StreamLogitError(str(error)) from None
                 if not stop.is_set():
                     log.debug("%s: %s", name, error)
                     self.monitor.trouble(name, str(error))

@@ -8,6 +8,7 @@ from functools import partial
 from stream_logit.base.logs import log
 from stream_logit.daemon import watchers
 from stream_logit.daemon.context import Context
+from stream_logit.daemon.keeper import keep_topics
 from stream_logit.daemon.shard import NO_LAST_CHECKPOINT, own_shard
 from stream_logit.daemon.warm_up import warm_up
 from stream_logit.engine.pipeline import check_warm_start
@@ -72,9 +73,11 @@ class Daemon:
         if not context.keep_trying("input", self._prepare, self._leave):
             return
         self._keep_running("input", partial(watchers.watch_input, context))
+        self._keep_running("topics", partial(keep_topics, context))
+        # Before the kernels, which `/predict` does not need.
+        self._keep_running("weights", partial(watchers.follow_published, context))
         warm_up(context.settings)
         self._member = self._keep_running("membership", context.group.stay)
-        self._keep_running("weights", partial(watchers.follow_published, context))
         context.start_thread("commands", partial(watchers.watch_commands, context, self._leave))
         self._keep_running("peers", partial(watchers.follow_peers, context))
 
@@ -117,7 +120,7 @@ class Daemon:
         if has_joined:
             self.monitor.trouble("membership", None)
             if not self._shards and not was_standby:
-                log.info("Standing by: every shard has an owner.")
+                log.info("Standing by: this instance has no shard.")
 
     def _shut_down(self) -> None:
         """Leaves the group only after the last checkpoints, which the group must vouch for."""

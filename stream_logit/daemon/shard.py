@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from stream_logit.base.clock import Clock
+from stream_logit.base.errors import UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
-from stream_logit.daemon.context import Context
+from stream_logit.daemon import takeover
+from stream_logit.daemon.context import Context, Held
 from stream_logit.daemon.orders import Orders
 from stream_logit.daemon.subscription import Subscription
 from stream_logit.engine.candidate import with_sample_rate
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
+from stream_logit.engine.history.commands import owing_a_release
 from stream_logit.engine.history.index import Index
 from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.pipeline import Pipeline
@@ -21,8 +24,9 @@ from stream_logit.engine.ports import Checkpoint
 from stream_logit.engine.roles import LEADER, Role
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input import continuity
-from stream_logit.kafka.store.topics import topic_limits
+from stream_logit.kafka.store.topics import own_topics, topic_limits
 from stream_logit.kafka.store.transactions import Store
+from stream_logit.model.published import Model
 from stream_logit.observe.view import ShardStatus
 
 NO_LAST_CHECKPOINT = "Shard %d: no last checkpoint. Its next owner reads those records again."
@@ -50,17 +54,20 @@ class Shard:
         self, context: Context, shard: int, stop: threading.Event, stack: ExitStack
     ) -> None:
         settings = context.settings
-        self._context, self._shard, self._stop = context, shard, stop
+        self._context, self._shard, self._stop, self._name = context, shard, stop, f"shard {shard}"
         cluster = stack.enter_context(Cluster(context.clients))
         self._events = Subscription(context, cluster, settings.input_topic, shard)
         continuity.check_partitions(settings, self._events.topic)
         labels = settings.join.topic
         self._labels = Subscription(context, cluster, labels, shard) if labels else None
+        held = context.held.get(shard)
+        if held and held.topic_id != own_topics(cluster, settings)[settings.state_topic]:
+            raise UnavailableError(f"The topic {settings.state_topic} was deleted.")
         # The order matters: the former owner is fenced before its last checkpoint is read.
         self._store = Store(cluster, settings, topic_limits(cluster, settings), shard)
         stack.enter_context(self._store)
         self._inputs, self._least_version = stack.enter_context(ExitStack()), 0
-        state = self._load()
+        state = self._load(cluster)
         self._orders = Orders(context, cluster, shard, self._store)
         self._begin(state)
         if state:
@@ -68,20 +75,37 @@ class Shard:
                 "Shard %d: restored, %s records learned.", shard, f"{state.facts['learned']:,}"
             )
 
-    def _load(self) -> State | None:
-        context, model = self._context, None
-        state = self._store.load_state(self._shard).state()
-        if state:
+    def _load(self, cluster: Cluster) -> State | None:
+        context, shard, reader = self._context, self._shard, self._store.load_state(self._shard)
+        if state := reader.state():
             continuity.check_unchanged(state.facts, context.settings)
+            takeover.log_differences(state.facts, shard, context.settings)
+            self._hold(state)
             if context.warm_start:
                 log.info("--warm-start is for a new model, so it is not used.")
-        if self._shard == LEADER or (state and "sample_rate" not in state.facts):
-            weights = self._store.load_weights()
-            self._least_version, model = weights.highest_version, weights.model()
-        if model:
-            context.monitor.published(model)
-            context.exchange.served.offer(model)
+        self._unpublished: Model | None = None  # served here, and missing from the weights topic
+        if shard == LEADER or not (state and "sample_rate" in state.facts):
+            self._load_weights()
+        model = context.monitor.served.model if context.monitor.served else None
+        if not (state or reader.was_reset) and takeover.has_lost_its_state(context, shard, model):
+            takeover.wait_for_state(context, cluster, shard, self._stop)
+        if state and shard == LEADER and state.facts["version"] and not model:
+            state = owing_a_release(state)
         return state and with_sample_rate(state, model)
+
+    def _load_weights(self) -> None:
+        monitor, weights = self._context.monitor, self._store.load_weights()
+        served = monitor.served.model if monitor.served else None
+        self._least_version = max(weights.highest_version, served.version if served else 0)
+        if weights.whole_version > (served.version if served else 0) and (model := weights.model()):
+            monitor.published(model)
+            self._context.exchange.served.offer(model)
+        elif self._shard == LEADER and not weights.highest_version:
+            self._unpublished = served
+
+    def _hold(self, state: State) -> None:
+        topic_id = self._store.topic_ids[self._context.settings.state_topic]
+        self._context.held[self._shard] = Held(state, topic_id)
 
     def _begin(self, state: State | None) -> None:
         """From a state that is committed."""
@@ -102,6 +126,7 @@ class Shard:
         pipeline.publisher.version = max([pipeline.publisher.version, self._least_version, *kept])
         self._inputs.close()
         monitor.count("lost_record", self._events.resume(facts, self._inputs).lost)
+        self._first_offsets = dict(self._events.input.positions)
         labels = self._resume_labels(self._labels, state, pipeline.role) if self._labels else None
         self._checkpointer = Checkpointer(settings, pipeline, self, monitor, clock)
         same_settings = facts and facts.get("settings") == continuity.saved_settings(settings)
@@ -137,9 +162,16 @@ class Shard:
         return [self._events, self._labels] if self._labels else [self._events]
 
     def run(self) -> None:
+        context, seen = self._context, self._store.topic_ids
+        if self._unpublished:
+            self.commit(Checkpoint({}, self._unpublished))
+            log.warning("Published version %d in the new topic.", self._unpublished.version)
         self._checkpoint(release=self._driver.pipeline.owes_a_release)  # pins `kafka.start`
-        self._context.monitor.trouble(f"shard {self._shard}", None)
+        if not context.refusals[self._name]:  # else only a checkpoint shows that it is over
+            context.monitor.trouble(self._name, None)
         while not self._stop.is_set():
+            if seen != (seen := context.own_topics):
+                self._store.confirm_same(self._store.topic_ids)
             if self._orders.are_waiting(self._driver.pipeline.role):
                 self._obey()
                 continue
@@ -195,5 +227,10 @@ class Shard:
         membership()
         whole = replace(checkpoint, states=states, topic_ids=topic_ids, keepsake=keepsake)
         self._store.commit(whole, membership)
+        if state := states.get(self._shard):
+            self._hold(state)
+        has_moved_on = checkpoint.offsets and checkpoint.offsets != self._first_offsets
+        if has_moved_on and self._context.refusals.pop(self._name, 0):
+            self._context.monitor.trouble(self._name, None)
         if self.index:
             self._context.monitor.kept_versions = len(self.index.kept)

@@ -1,5 +1,10 @@
 """Compiles or loads the kernels, so that this does not hold up a shard's first records."""
 
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.engine.driver import Driver
 from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.memory import MemoryPartitions
@@ -12,7 +17,13 @@ from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.join import JoinSettings
+from stream_logit.settings.records import RecordSettings
 from stream_logit.settings.schema import ModelSettings, PublishSettings, Settings
+
+_SCHEMAS = {
+    "avro": ("a.avsc", '{"type": "record", "name": "A", "fields": [{"name": "x", "type": "int"}]}'),
+    "protobuf": ("a.proto", 'syntax = "proto3"; message A { int32 x = 1; }'),
+}
 
 
 def warm_up(settings: Settings) -> None:
@@ -56,3 +67,16 @@ def _warm_up_join() -> None:
     for partitions in (events, labels):
         partitions.send([b'{"id": 1}'] * 4, 0, [0] * 4, [b"1"] * 4)
     Driver(settings, Pipeline(settings), events, Observer(), labels=LabelInput(labels)).turn()
+
+
+def compile_all() -> None:
+    """For any settings: each floor, shards, the join, and the formats whose extras are there."""
+    join = JoinSettings(topic="labels", id="id")
+    warm_up(Settings(model=ModelSettings(shards=2), join=join, records=RecordSettings(time="t")))
+    warm_up(Settings(model=ModelSettings(alpha_floor=0.01, shards=2)))
+    with tempfile.TemporaryDirectory() as folder:
+        for form, (name, schema) in _SCHEMAS.items():
+            (file := Path(folder) / name).write_text(schema)
+            with suppress(StreamLogitError):
+                records = RecordSettings.model_validate({"format": form, "schema_file": file})
+                Reader(records).read(Messages.of([None]))

@@ -4,16 +4,17 @@ import threading
 import time
 from contextlib import nullcontext
 
-from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context
-from stream_logit.engine.account import PREFIX
+from stream_logit.daemon.takeover import check_fit
+from stream_logit.engine.account import PREFIX, serial_of
 from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
 from stream_logit.kafka.store.follower import follow_weights
 from stream_logit.kafka.store.history_log import COMMANDS, is_command
-from stream_logit.kafka.store.state_log import StateReader
+from stream_logit.kafka.store.state_log import DamagedStateError, StateReader
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.weights_log import WeightsReader
 
@@ -58,7 +59,7 @@ def follow_published(context: Context, stop: threading.Event) -> None:
             context.exchange.served.offer(model)
 
     while not stop.is_set():
-        if owns_leader() or not context.group.has_joined:
+        if owns_leader():
             monitor.trouble("weights", None)
             stop.wait(0.5)
         else:
@@ -102,6 +103,8 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
     """Reads the checkpoints of other instances' shards, for their accounts and their weights."""
     settings, shards = context.settings, range(context.settings.model.shards)
 
+    checked: set[int] = set()
+
     def has_others() -> bool:
         return context.group.has_joined and len(context.group.shards) < len(shards)
 
@@ -114,21 +117,38 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
         readers = [StateReader(f"Partition {shard} of {topic}", only) for shard in shards]
         with Cluster(context.clients) as cluster, Tail(cluster, topic, shards) as tail:
             context.monitor.trouble("peers", None)
-            while has_others() and not stop.is_set():
+            seen = context.own_topics.get(topic)
+            while has_others() and not stop.is_set() and context.own_topics.get(topic) == seen:
                 tail.skip(context.group.shards)
                 for record in tail.poll(0.5):
                     readers[record.partition].add(record.key, record.value)
                 for shard, reader in enumerate(readers):
                     # What lies before the end may be from before a reset.
                     if reader.is_new and tail.caught_up(shard):
-                        _offer(context, shard, reader)
+                        _offer(context, shard, reader, is_first=shard not in checked)
+                        checked.add(shard)
 
 
-def _offer(context: Context, shard: int, reader: StateReader) -> None:
+def _offer(context: Context, shard: int, reader: StateReader, *, is_first: bool) -> None:
+    """Settings that could not take over end a standby at its start. Later they are a trouble."""
     try:
-        if state := reader.state():
-            context.monitor.checkpointed(shard, state, None)
-            if context.settings.model.shards > 1:
-                context.exchange.offer(shard, Contribution.of(state, context.settings))
-    except StreamLogitError as error:  # torn by compaction; its owner reports any other cause
+        state = reader.state()
+    except DamagedStateError as error:  # torn by compaction; its owner reports any other cause
         log.debug("Passing over a checkpoint: %s", error)
+        return
+    if not state:
+        return
+    try:
+        check_fit(state.facts, reader.shapes["uses"][0] - 1, context.settings)
+    except SettingsError as error:
+        if is_first and not context.group.shards:
+            raise
+        context.monitor.trouble(f"fit {shard}", f"This instance could not take over. {error}")
+    else:
+        context.monitor.trouble(f"fit {shard}", None)
+    context.monitor.checkpointed(shard, state, None)
+    held = context.held.get(shard)
+    if held and shard not in context.group.shards and serial_of(state) > serial_of(held.state):
+        context.held.pop(shard, None)
+    if context.settings.model.shards > 1:
+        context.exchange.offer(shard, Contribution.of(state, context.settings))

@@ -1,6 +1,7 @@
 """One Apache Kafka node on loopback, as a child process that cannot outlive this one."""
 
 import base64
+import os
 import re
 import subprocess
 import sys
@@ -10,12 +11,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+import javaproperties
+
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.demo.jars import java, kafka_jars
 from stream_logit.demo.ports import HOST, checked_port, free_port
 
 _START_SECONDS = 120
-_STARTED = "Kafka Server started"
+_STARTED = re.compile(r"Kafka Server started|\[KafkaServer id=\d+\] started")
 _TRACE_HEADING = re.compile(r"(?=\w).*(Exception|Error)")
 # Its input closes when this process ends, however that happens.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
@@ -43,7 +46,7 @@ def new_cluster_id() -> str:
 
 
 class LocalBroker:
-    """`properties` are Kafka's own server settings, and override ours."""
+    """`properties` are Kafka's own server settings, and override ours; None drops one."""
 
     def __init__(
         self,
@@ -52,7 +55,10 @@ class LocalBroker:
         properties: Mapping[str, object] | None = None,
         format_options: Sequence[str] = (),
         cluster_id: str | None = None,
+        jars: Sequence[Path] = (),
     ) -> None:
+        """`jars` are folders to run instead of our Kafka's."""
+        self._jars = jars
         self.directory = directory.resolve()
         self.port = checked_port(port) if port else free_port()
         self.address = f"{HOST}:{self.port}"
@@ -85,19 +91,21 @@ class LocalBroker:
         return bool(self._children) and self._children[0].poll() is None
 
     def start(self) -> None:
-        command = [java(), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*")]
+        classes = os.pathsep.join(str(folder / "*") for folder in self._jars or [kafka_jars()])
+        command = [java(), *_JVM_OPTIONS, "-cp", classes]
         settings = self.directory / "server.properties"
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
-            lines = "".join(f"{key}={value}\n" for key, value in self._properties.items())
-            # Java reads these files as Latin-1 with UTF-16 escapes.
-            units = memoryview(lines.replace("\\", "\\\\").encode("utf-16")).cast("H")[1:]
-            settings.write_text("".join(chr(u) if u < 128 else f"\\u{u:04x}" for u in units))
+            given = {
+                key: str(value) for key, value in self._properties.items() if value is not None
+            }
+            settings.write_text(javaproperties.dumps(given))
             output = self.log_file.open("wb")
         except OSError as error:
             raise StreamLogitError(f"Cannot write to {self.directory}: {error.strerror}.") from None
         with output:
-            if not (self.directory / "data" / "meta.properties").exists():
+            is_new = not (self.directory / "data" / "meta.properties").exists()
+            if is_new and "zookeeper.connect" not in self._properties:
                 tool = ["kafka.tools.StorageTool", "format", "-c", str(settings)]
                 formatting = [*command, *tool, *self._format_options]
                 if subprocess.run(formatting, stdout=output, stderr=output).returncode:
@@ -118,7 +126,7 @@ class LocalBroker:
 
     def wait_until_started(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while _STARTED not in self.log_file.read_text(errors="replace"):
+        while not _STARTED.search(self.log_file.read_text(errors="replace")):
             if not self.running:
                 raise self.failure("stopped while starting")
             if time.monotonic() > deadline:

@@ -83,11 +83,10 @@ class Condition(NamedTuple):
 
 
 class Entries(BaseModel):
-    """`serial` rises with each checkpoint. `rejecting` is of the last messages."""
+    """`rejecting` is of the last messages."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
-    serial: int = 0
     counts: Counter[str] = Counter()
     classes: tuple[int, int] = (0, 0)
     reasons: Counter[str] = Counter()
@@ -105,6 +104,11 @@ class Entries(BaseModel):
     shift: float = 0.0
 
 
+def serial_of(state: State) -> int:
+    """It rises with each of a shard's checkpoints. The first release's have none."""
+    return int(state.facts.get("serial", 0))
+
+
 class Account:
     """The shard's thread writes it, and others read it."""
 
@@ -114,7 +118,7 @@ class Account:
         self._own = Entries(
             read_as=zlib.crc32(str(reading).encode()), shift=sampling_shift(settings)
         )
-        self.counts = self._own.counts
+        self.counts, self.serial = self._own.counts, 0
         self._window, self._rejecting = Window(settings.metrics.window), FloodWatch()
         self._ledger = Ledger(settings.metrics.window)
         self._advised: dict[str, Advice] = {}
@@ -216,14 +220,14 @@ class Account:
             return self._window.copy(), Ledger(0, self._ledger.stretches.copy()), since
 
     def save(self) -> State:
-        self._own.serial, self._saved_gist = self._own.serial + 1, self._gist
+        self.serial, self._saved_gist = self.serial + 1, self._gist
         arrays: dict[str, Table] = {
             "": np.frombuffer(self.entries().model_dump_json().encode(), np.uint8),
             "_ledger": self._ledger.stretches.copy(),
             "_reasons": self._rejecting.reasons,
             **{f"_{name}": array for name, array in self._window.save().items()},
         }
-        facts = {outcome: self.counts[outcome] for outcome in OUTCOMES}
+        facts = {outcome: self.counts[outcome] for outcome in OUTCOMES} | {"serial": self.serial}
         return State(facts, {PREFIX + name: array for name, array in arrays.items()})
 
     def restore(self, state: State) -> None:
@@ -244,5 +248,5 @@ class Account:
             self._ledger.stretches = arrays[f"{PREFIX}_ledger"].copy()
         self.counts = Counter({outcome: state.facts[outcome] for outcome in OUTCOMES})
         current = {"counts": self.counts, "read_as": now.read_as, "shift": now.shift}
-        self._own = saved.model_copy(update=current)
+        self._own, self.serial = saved.model_copy(update=current), serial_of(state)
         self._saved_gist = self._gist

@@ -29,6 +29,9 @@ class Candidate:
     def records(self) -> int:
         return sum(self.learned_by_shard.values())
 
+    def to_serve(self, settings: Settings) -> Snapshot:
+        return self.snapshot.without_negligible(settings.publish.min_weight)
+
     def to_model(self, settings: Settings, quality: dict[str, dict[str, float]]) -> Model:
         """For users' programs, which expect plain dicts."""
         model = self.to_compact_model(settings, quality, Clock())
@@ -37,7 +40,7 @@ class Candidate:
     def to_compact_model(
         self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock
     ) -> Model:
-        snapshot, now = self.snapshot, clock.now()
+        snapshot, now = self.to_serve(settings), clock.now()
         intercept = float(snapshot.rows[0] @ snapshot.mix)
         return Model(
             name=settings.model_name,

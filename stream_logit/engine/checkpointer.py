@@ -134,7 +134,7 @@ class Checkpointer:
                 role.exchange.offer(role.shard, offer)
             if candidate and model:
                 observer.published(model)
-                role.exchange.served.offer(model, candidate.snapshot)
+                role.exchange.served.offer(model, candidate.to_serve(self._settings))
                 log.debug("Published version %d, after %d records.", model.version, model.records)
             observer.checkpointed(role.shard, state, self._clock.monotonic() - started)
             done.set_result(None)

@@ -121,6 +121,8 @@ class Publisher:
             return None
         self.version, self.published_records = self.version + 1, chosen.records
         assert frozen
+        if self._settings.publish.min_weight:  # the published figures are of what goes out
+            frozen = Frozen(chosen.to_serve(self._settings))
         self.judge.served.add(frozen._replace(since=self._since()))
         return replace(chosen, version=self.version)
 

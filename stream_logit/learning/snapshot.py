@@ -23,6 +23,8 @@ from stream_logit.records.names import Names
 from stream_logit.settings.schema import ModelSettings
 
 CENTER, PER_UNIT = range(2)
+# Digits are most of a large model's size, and those past these move no probability by 1e-5.
+_EXACT_UP_TO, _DECIMALS = 10_000, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,14 @@ class Snapshot:
             self.names.take(slots), self.keys[slots], rows, self.mix, scaling, self.clip
         )
 
+    def without_negligible(self, least: float) -> "Snapshot":
+        """Leaves out the categories and words whose weight is smaller than this."""
+        if not least:
+            return self
+        is_kept = abs(self.weights) >= least
+        is_kept[0] = is_kept[numeric_slots(self.names)] = True
+        return self.take(np.flatnonzero(is_kept))
+
     @property
     def as_learned(self) -> "Snapshot":
         return self.unclamped or self
@@ -126,10 +136,12 @@ class Snapshot:
         columns = np.stack([self.weights[numbers], center, 1 / per_unit])
         numeric = NumberWeights(self.names.take(numbers), columns)
         kinds: dict[str, Any] = {"numeric": numeric, "categorical": {}, "text": {}}
+        is_large = len(self.keys) - len(numbers) > _EXACT_UP_TO
+        weights = self.weights.round(_DECIMALS) + 0.0 if is_large else self.weights
         for name, slots, tokens in self.names.tokens_by_field():
             kind, path, _ = Feature.decode(name)
             kinds[kind].setdefault(path, {}).update(
-                zip(tokens, self.weights[slots].tolist(), strict=True)
+                zip(tokens, weights[slots].tolist(), strict=True)
             )
         return kinds
 

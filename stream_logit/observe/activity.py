@@ -7,7 +7,7 @@ from stream_logit.base.errors import REJECTION_REASONS
 from stream_logit.engine.account import Entries
 from stream_logit.engine.history.index import moment
 from stream_logit.engine.join.tally import JoinStatus
-from stream_logit.observe.view import View
+from stream_logit.observe.view import Stall, View
 from stream_logit.quality.flood import Flood
 
 # Whether /readyz answers 200 in each.
@@ -73,6 +73,11 @@ def activity(view: View) -> Fact:
         for shard, entries in view.whole.shards.items()
         if (found := _trouble(view, shard, entries))
     ]
+    troubles += [
+        _on_shard(view, shard, _stalled(stall))
+        for shard, stall in view.stalled.items()
+        if not (shard in view.whole.shards and view.whole.shards[shard].condition.blocker)
+    ]
     if troubles:
         return max(troubles, key=lambda each: each.weight)
     headline, detail = _progress(view)
@@ -97,14 +102,6 @@ def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
         return _paused(paused)
     if join and (hold := join_hold(view, join)):
         return hold
-    if shard in view.stalled:
-        records, seconds = view.stalled[shard]
-        return Fact(
-            "bad",
-            "Records wait, and are not being learned",
-            f"{records:,} wait, and there has been no checkpoint for {_span(seconds)}. Look at "
-            "the owner's /readyz and its log.",
-        )
     recent = entries.rejecting
     if recent and recent.rejected >= max(min(_LEAST_REJECTED, recent.of), _MANY * recent.of):
         return _rejecting(recent)
@@ -125,6 +122,15 @@ def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
     if objection:
         return Fact("warning", "The gate is holding back a new model", f"The reason: {objection}.")
     return None
+
+
+def _stalled(stall: Stall) -> Fact:
+    return Fact(
+        "bad",
+        "Records wait, and are not being learned",
+        f"{stall.records:,} wait, and there has been no checkpoint for {_span(stall.seconds)}. "
+        "Look at the owner's /readyz and its log.",
+    )
 
 
 def _explained(reason: str) -> str:

@@ -11,7 +11,6 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.state import State
 from stream_logit.engine.account import (
     KEPT_REJECTIONS,
-    PREFIX,
     Account,
     Entries,
     Mark,
@@ -120,7 +119,7 @@ class Books:
         account.restore(state)
         with self._lock:
             held = self._saved.get(shard)
-            if not held or PREFIX not in state.arrays or _serial(account) >= _serial(held):
+            if not (held and 0 < account.serial < held.serial):
                 self._saved[shard] = account
                 offsets = {int(p): at for p, at in state.facts["offsets"].items()}
                 self.saved_offsets = self.saved_offsets | {shard: offsets}
@@ -167,7 +166,3 @@ class Books:
         weights = class_weights(self._settings.model.negative_sample_rate)
         quality = Recent.join(parts).quality(weights, metrics.threshold)
         return Judged(quality, evidence, min(drifted) * len(awake) if drifted else None)
-
-
-def _serial(account: Account) -> int:
-    return account.entries().serial

@@ -51,6 +51,7 @@ class Monitor(Observer):
         self._last_drift = -_SAME_DRIFT_RECORDS * settings.model.shards
         self._file_lines = RateLimit(60, burst=3, clock=self._clock.monotonic)
         self._ticked = self._clock.monotonic()
+        self._writing, self._written = threading.Lock(), 0
 
     @property
     def served(self) -> Served | None:
@@ -121,9 +122,12 @@ class Monitor(Observer):
                 self._shards.pop(shard, None)
 
     def published(self, model: Model) -> None:
-        """Writes it to `publish.directory`."""
+        """Writes it to `publish.directory`, unless another thread has written a newer one."""
         try:
-            write_to_directory(self.settings, model)
+            with self._writing:
+                if model.version > self._written:
+                    write_to_directory(self.settings, model)
+                    self._written = model.version
         except StreamLogitError as error:
             self.count("file_error")
             if self._file_lines.allows():

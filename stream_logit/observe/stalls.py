@@ -13,7 +13,11 @@ class Stalls:
 
     def look(self, view: View, saved_offsets: dict[int, dict[int, int]]) -> None:
         patience, found = _PATIENCE_SECONDS + 2 * view.checkpoint_seconds, {}
-        for shard, offsets in saved_offsets.items():
+        shards = view.settings.model.shards
+        for shard in range(shards if view.has_joined else 0):
+            offsets = {p: 0 for p in view.end_offsets if p % shards == shard} | saved_offsets.get(
+                shard, {}
+            )
             waiting = sum(max(0, view.end_offsets.get(p, 0) - at) for p, at in offsets.items())
             entries = view.whole.shards.get(shard)
             is_excused = not view.kafka_up or (entries and _is_held(entries.condition, view.time))
@@ -26,7 +30,7 @@ class Stalls:
 
 
 def _is_held(condition: Condition, now: float) -> bool:
-    """For a cause that is told by name, or by a window that is still open."""
+    """For a cause that has an alert of its own, or by a window that is still open."""
     join = condition.join
     is_joining = join and (join.is_silent or join.is_full or join.next_close > now)
-    return bool(condition.paused or condition.blocker or is_joining)
+    return bool(condition.paused or is_joining)

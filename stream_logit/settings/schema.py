@@ -54,7 +54,9 @@ class KafkaSettings(Section):
     replication_factor: int | None = Field(default=None, ge=1, le=100)
     """For the topics the daemon creates. Default: the broker's."""
     client: dict[str, Any] = Field(default={}, repr=False)
-    """kafka-python options: TLS, SASL, timeouts."""
+    """TLS, SASL and timeouts, by kafka-python's, Java's or librdkafka's names."""
+    properties_file: Path | None = None
+    """A service's `client.properties`. Other settings win over it."""
 
 
 class ModelSettings(Section):
@@ -103,6 +105,8 @@ class PublishSettings(Section):
     """Default: `<name>.weights`."""
     directory: Path | None = None
     """Also write `<name>.json` here, atomically."""
+    min_weight: float = Field(default=0.0, ge=0, le=100)
+    """Leave categories and words with a smaller weight out of what is published."""
     gate: bool = False
     """Hold a model back until it has beaten the base rate on later records."""
     gate_records: int = Field(default=1000, ge=250)

@@ -17,7 +17,7 @@ from stream_logit.settings.schema import Settings
 
 ENVIRONMENT_PREFIX = "STREAM_LOGIT_"
 GivenSettings = Settings | Mapping[str, Any] | str | os.PathLike[str] | None
-_SECRET_ENDINGS = ("password", "token")
+_SECRET_ENDINGS = ("password", "token", "secret", "jaas.config", "jaas_config")
 
 
 class _TextLoader(yaml.SafeLoader):

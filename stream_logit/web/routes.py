@@ -88,6 +88,7 @@ class Routes:
             Route("/", self._page),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
+            Route("/servingz", self._servingz),
             Route("/metrics", self._guarded(self._metrics)),
             Route("/model", self._guarded(self._model)),
             Route("/predict", self._timed(self._guarded(self._predict)), methods=["POST"]),
@@ -144,6 +145,10 @@ class Routes:
             return _json(body, 200 if ready else 503)
 
         return await self._report(answer)
+
+    async def _servingz(self, request: Request) -> Response:
+        serving = self._monitor.served is not None
+        return _json({"serving": serving}, 200 if serving else 503)
 
     async def _metrics(self, request: Request) -> Response:
         kind = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}

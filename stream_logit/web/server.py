@@ -10,9 +10,8 @@ import uvicorn
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.observe.monitor import Monitor
+from stream_logit.web.patience import MAX_CONNECTIONS, ImpatientProtocol
 from stream_logit.web.routes import Routes
-
-_MAX_CONNECTIONS = 512
 
 
 class WebServer:
@@ -39,7 +38,8 @@ class WebServer:
             lifespan="off",
             ws="none",
             server_header=False,
-            limit_concurrency=_MAX_CONNECTIONS,
+            http=ImpatientProtocol,
+            limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=1,
         )
         self._server = uvicorn.Server(config)

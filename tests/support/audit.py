@@ -36,13 +36,19 @@ def checkpointed(kafka, name, shards=1):
     return Counter({outcome: sum(each.get(outcome, 0) for each in facts) for outcome in OUTCOMES})
 
 
-def objections(kafka, name, messages, shards=1):
-    """Empty if all is well."""
+def objections(kafka, name, messages, shards=1, deleted=(), kept_from=0):
+    """Empty if all is well.
+
+    `deleted` was in rejected topics that are gone, as may be any before `kept_from`.
+    """
     found, counts = [], checkpointed(kafka, name, shards)
     if counts != (expected := Counter(map(outcome_of, messages))):
         found.append(f"the counts are {counts}, not {expected}")
-    bad = Counter(streams.encoded(m for m in messages if outcome_of(m) == "rejected"))
-    if Counter(each["value"] for each in kafka.rejected(name)) != bad:
+    bad, kept = (
+        Counter(streams.encoded(m for m in some if outcome_of(m) == "rejected"))
+        for some in (messages, messages[kept_from:])
+    )
+    if not kept <= Counter(each["value"] for each in [*deleted, *kafka.rejected(name)]) <= bad:
         found.append("the rejected topic does not hold each bad record once")
     parts = [json.loads(m.value()) for m in kafka.read(f"{name}.weights") if m.value()]
     order = [(part["version"], part["part"]) for part in parts]

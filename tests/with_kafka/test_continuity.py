@@ -91,11 +91,11 @@ def test_latest_is_pinned_and_new_partitions_are_read_from_their_start(kafka, on
 
 
 def test_state_of_a_newer_format_is_refused_and_never_overwritten(kafka, on, start, cli, stopped):
-    newer = json.dumps({"format": 2}).encode()
+    newer = json.dumps({"format": 3}).encode()
     kafka.send(f"{stopped}.state", [newer], key=lambda _: b"manifest")
     daemon = start(on(stopped))
-    assert daemon.exit_code() == 1 and "state format 2" in daemon.log
-    assert "state format 2" in cli("reset", "--yes", on(stopped), expect=1).err
+    assert daemon.exit_code() == 1 and "state format 3" in daemon.log
+    assert "state format 3" in cli("reset", "--yes", on(stopped), expect=1).err
     assert kafka.read(f"{stopped}.state")[-1].value() == newer
 
 

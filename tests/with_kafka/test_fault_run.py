@@ -5,10 +5,10 @@ import signal
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, TopicCollection
 
 from stream_logit import ModelFollower
 from stream_logit.demo.broker import new_cluster_id
@@ -20,6 +20,7 @@ from tests.support.services import local_broker
 from tests.support.waiting import wait_for
 
 FAULTS = ("SIGKILL", "SIGSTOP", "SIGTERM", "join", "broker kill")
+FAULTS += ("delete state", "delete weights", "delete rejected", "delete history")
 SESSION_SECONDS, PATIENCE_SECONDS = 3, 240
 
 
@@ -91,7 +92,10 @@ def traffic(kafka, topic, follower, label_topic):
 
 
 class Fleet:
-    def __init__(self, kafka, brokers, launch, draw):
+    """It saves what a topic holds before it deletes it."""
+
+    def __init__(self, kafka, brokers, launch, draw, name):
+        self._name, self.pauses, self.models, self.rejected = name, [], [], []
         self._kafka, self._brokers, self._launch, self._draw = kafka, brokers, launch, draw
         self.instances = [launch() for _ in range(3)]
 
@@ -108,6 +112,31 @@ class Fleet:
     def published(self):
         return max(each.metric("published_records") for each in self.instances)
 
+    def _version(self):
+        return max(each.metric("published_version") for each in self.instances)
+
+    def _delete(self, suffix):
+        kafka, name, topic = self._kafka, self._name, f"{self._name}.{suffix}"
+
+        def topic_id():
+            (described,) = kafka.admin.describe_topics(TopicCollection([topic])).values()
+            with suppress(KafkaException):
+                return kafka.partitions(topic) and str(described.result().topic_id)
+
+        self.until(topic_id)
+        self.models += kafka.models(name) if suffix == "weights" else []
+        self.rejected += kafka.rejected(name) if suffix == "rejected" else []
+        before = topic_id()
+        kafka.admin.delete_topics([topic])[topic].result()
+        self.until(lambda: topic_id() not in (before, None, 0))
+        if suffix == "state":  # until then, killing an instance would lose what only it holds
+            self.until(
+                lambda: (
+                    kafka.partitions(topic) == 4
+                    and all(kafka.facts(name, shard) for shard in range(4))
+                )
+            )
+
     def until_progress(self):
         before = self.published()
         self.until(lambda: self.published() > before)
@@ -120,9 +149,14 @@ class Fleet:
         return min(len(p.isrs) for topic in topics for p in topic.partitions.values())
 
     def suffer(self, fault):
+        if fault.startswith("delete"):
+            return self._delete(fault.split()[1])
         if fault == "broker kill":
             self.until(lambda: self._fewest_replicas() == 3)
             (broker := self._draw.choice(self._brokers)).stop()
+            died, version = time.monotonic(), self._version() + 1  # one may be on its way
+            self.until(lambda: self._version() > version)
+            self.pauses.append(round(time.monotonic() - died, 1))
             self.until(lambda: self._fewest_replicas() in (1, 2))
             broker.start()
             broker.wait_until_started()
@@ -161,7 +195,8 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
     label_topic = kafka.create(partitions=2, replicas=3) if labels == "joined" else None
     if label_topic:  # the grace outlasts a label's wait for a broker that has died
         settings["join"] = {"topic": label_topic, "window": "5s", "grace": "20s"}
-    fleet = Fleet(kafka, brokers, lambda: start(settings), draw)
+    fleet = Fleet(kafka, brokers, lambda: start(settings), draw, topic)
+    settings["history.every_seconds"], kept_from = 5, 0
     faults = draw.sample([FAULTS[n % len(FAULTS)] for n in range(count)], count)
     with ModelFollower(f"{topic}.weights", kafka.address) as follower:
         with traffic(kafka, topic, follower, label_topic) as (sent, seen):
@@ -169,18 +204,22 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
                 fleet.until_progress()
                 print(time.strftime("%X"), fault, flush=True)
                 fleet.suffer(fault)
+                kept_from = len(sent) if fault == "delete rejected" else kept_from
         fleet.until(lambda: audit.checkpointed(kafka, topic, 4).total() >= len(sent))
         fleet.until(lambda: fleet.published() >= len(audit.good_ones(sent)))
-    assert not audit.objections(kafka, topic, sent, shards=4)
+    assert not audit.objections(kafka, topic, sent, 4, fleet.rejected, kept_from)
     if label_topic:
         counts = [kafka.facts(topic, shard)["join"]["counts"] for shard in range(4)]
         assert [each["matched"] for each in counts] == [
             sum(m is not None and m["label"] == 1 for n, m in enumerate(sent) if n % 6 % 4 == shard)
             for shard in range(4)
         ]
-    published = {model["version"]: model for model in kafka.models(topic)}
+    published = {model["version"]: model for model in fleet.models + kafka.models(topic)}
     assert published[max(published)]["records"] == len(audit.good_ones(sent))
-    assert published[max(published)]["parts"] > 1
+    assert max(model["parts"] for model in published.values()) > 1
     assert [model.version for model in seen] == sorted(model.version for model in seen) != []
-    assert all(weights_of(model) == weights_of(published[model.version]) for model in seen)
+    compared = [model for model in seen if model.version in published]
+    assert len(seen) - len(compared) <= 2 * faults.count("delete weights")
+    assert all(weights_of(model) == weights_of(published[model.version]) for model in compared)
+    print(f"Seconds from a broker's death until the second new version: {sorted(fleet.pauses)}")
     print(f"{dict(Counter(faults))}: {len(sent):,} messages, {len(published):,} versions")

@@ -88,9 +88,9 @@ class Executor:
         return Change(state, model, f"{text}, and published it as version {model.version}.")
 
     def _pin(self, command: Command, index: Index) -> Change:
-        if not self._served:
+        if not (self._served or command.version):
             raise StreamLogitError("No model has been published, so there is none to pin.")
-        if command.version in (None, self._served.version):
+        if self._served and command.version in (None, self._served.version):
             pin = self._state.facts.get("pin") or Pin(self._served.version, self._now)
             text = f"Pinned version {self._served.version}."
             return Change(self._state.with_facts(pin=pin), None, text)
@@ -100,13 +100,11 @@ class Executor:
         return Change(self._state.with_facts(pin=Pin(kept.version, self._now)), model, text)
 
     def _unpin(self, command: Command, index: Index) -> Change:
-        """A release is then owed, also if nothing more is learned."""
         facts = self._state.facts
         if not facts.get("pin"):
             return Change(self._state, None, "No version was pinned.")
-        owed = {"count_at_release": -1, "published_records": facts["published_records"] - 1}
         text = f"Unpinned version {Pin(*facts['pin']).version}."
-        return Change(self._state.with_facts(pin=None, **owed), None, text)
+        return Change(owing_a_release(self._state).with_facts(pin=None), None, text)
 
     def _fitting(self, kept: Kept) -> Keepsake:
         """The history outlives a reset, after which the label may mean something else."""
@@ -130,6 +128,12 @@ class Executor:
             stripped = pipeline.publishable().to_model(settings, {})
             model = stripped.model_copy(update={"records": model.records, "offsets": model.offsets})
         return published_anew(model, settings, self._version + 1, self._now)
+
+
+def owing_a_release(state: State) -> State:
+    """Also if nothing more is learned."""
+    published = state.facts["published_records"] - 1
+    return state.with_facts(count_at_release=-1, published_records=published)
 
 
 def published_anew(model: Model, settings: Settings, version: int, now: float) -> Model:

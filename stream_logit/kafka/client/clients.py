@@ -9,9 +9,10 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
-from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
+from stream_logit.base.errors import RefusedError, SettingsError, StreamLogitError, UnavailableError
 from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.options import checked_options
+from stream_logit.kafka.client.tokens import Tokens
 from stream_logit.kafka.client.wording import in_words
 from stream_logit.settings.schema import KafkaSettings
 
@@ -24,6 +25,27 @@ _COMMON = {
     "request_timeout_ms": 15_000,
 }
 _REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+_IDENTITY = {
+    "OAUTHBEARER": "the token's audience, issuer and expiry",
+    "AWS_MSK_IAM": "that the IAM policy allows kafka-cluster:Connect",
+    "GSSAPI": "the Kerberos ticket",
+}
+_TOO_LARGE = "Raise max.message.bytes on the daemon's topics, and let it describe their settings."
+_TOO_OLD = "The broker must speak Kafka 2.5 or later, with transactions; see docs/managed-kafka.md."
+# By name, since the library often wraps one error in another's text.
+_LASTING = {
+    "MessageSizeTooLarge": _TOO_LARGE,
+    "RecordListTooLarge": _TOO_LARGE,
+    "UnsupportedVersion": _TOO_OLD,
+    "IncompatibleBrokerVersion": _TOO_OLD,
+    "UnsupportedForMessageFormat": _TOO_OLD,
+    "UnsupportedCompressionType": "Remove kafka.client.compression_type.",
+    "InvalidTransactionTimeout": "Lower kafka.client.transaction_timeout_ms.",
+    "InvalidSessionTimeout": "Set kafka.client.session_timeout_ms within the broker's limits.",
+    "InvalidTimestamp": "Set this machine's clock.",
+    "InvalidRecord": "Look for schema validation on the daemon's topics, and turn it off.",
+    "PolicyViolation": "Ask who runs the cluster which policy that is.",
+}
 
 # At debug level this logger prints passwords, whoever configures logging.
 logging.getLogger("kafka.admin.client").setLevel(logging.INFO)
@@ -41,13 +63,18 @@ def kafka_errors() -> Iterator[None]:
                     f"Kafka denied access: {in_words(error)}. docs/security.md lists the ACLs "
                     "needed."
                 ) from None
+            for name, fix in _LASTING.items():
+                if name in str(cause):
+                    raise RefusedError(
+                        f"Kafka refused a request: {in_words(error)}. {fix}"
+                    ) from None
         raise UnavailableError(f"Kafka failed a request: {in_words(error)}.") from None
 
 
 class Clients:
     def __init__(self, settings: KafkaSettings) -> None:
-        self.servers = ",".join(settings.bootstrap_servers)
-        self._options = checked_options(settings.client)
+        servers, self._options = checked_options(settings)
+        self.servers = ",".join(servers)
 
     def admin(self) -> Any:
         return self._make(KafkaAdminClient, {})
@@ -69,6 +96,8 @@ class Clients:
     def _make(self, kind: Any, defaults: dict[str, Any]) -> Any:
         options = _COMMON | defaults | self._options
         options = {key: value for key, value in options.items() if key in kind.DEFAULT_CONFIG}
+        if isinstance(tokens := options.get("sasl_oauth_token_provider"), Tokens):
+            tokens.token()  # on the network thread, its errors would be lost
         with seams.Connecting() as attempt:
             try:
                 servers = self.servers.split(",")
@@ -84,9 +113,11 @@ class Clients:
     def _cannot_connect(self, cause: BaseException) -> StreamLogitError:
         text = in_words(cause)
         if isinstance(cause, _REFUSALS) or "SaslAuthenticationFailed" in str(cause):
+            mechanism = self._options.get("sasl_mechanism", "")
+            what = _IDENTITY.get(mechanism, "sasl_plain_username and sasl_plain_password")
             return StreamLogitError(
-                f"Kafka at {self.servers} refused the login ({text}). Check sasl_mechanism, "
-                "sasl_plain_username and sasl_plain_password in kafka.client."
+                f"Kafka at {self.servers} refused the login ({text}). Check sasl_mechanism in "
+                f"kafka.client, and {what}."
             )
         broken_off = isinstance(cause, ssl.SSLEOFError) or "EOF" in text
         if not broken_off and (

@@ -1,17 +1,25 @@
 """Questions and requests to the cluster itself: topics, offsets and groups."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.logs import log
 from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
+from stream_logit.kafka.client.wording import in_words
 
 EARLIEST, LATEST = -2, -1
+NO_ID = "00000000-0000-0000-0000-000000000000"  # of every topic, before Kafka 2.8
 _SETTLE_SECONDS = 30
+_ABOUT_SETTINGS = (
+    errors.InvalidConfigurationError,
+    errors.PolicyViolationError,
+    errors.InvalidRequestError,
+)
 _TOPIC_SETTINGS = (
     "max.message.bytes",
     "cleanup.policy",
@@ -39,14 +47,19 @@ class Cluster:
 
     def topic(self, name: str) -> Topic | None:
         """Never creates it."""
+        return self.topics([name])[name]
+
+    def topics(self, names: Sequence[str]) -> dict[str, Topic | None]:
+        topics: dict[str, Topic | None] = dict.fromkeys(names)
         with kafka_errors():
-            (found,) = self._admin.describe_topics([name])
-            failure = errors.for_code(found["error_code"])
-            if failure is errors.UnknownTopicOrPartitionError:
-                return None
-            if failure is not errors.NoError:
-                raise failure(f"topic {name}")
-        return Topic(str(found["topic_id"]), len(found["partitions"]))
+            for found in self._admin.describe_topics(list(names)):
+                failure = errors.for_code(found["error_code"])
+                if failure is errors.NoError:
+                    topic_id = str(found.get("topic_id") or NO_ID)
+                    topics[found["name"]] = Topic(topic_id, len(found["partitions"]))
+                elif failure is not errors.UnknownTopicOrPartitionError:
+                    raise failure(f"topic {found['name']}")
+        return topics
 
     def existing_topic(self, name: str, setting: str = "kafka.topic") -> Topic:
         topic = self.topic(name)
@@ -75,25 +88,41 @@ class Cluster:
         return {key: entry["value"] for key, entry in found["topic"][name].items()}
 
     def create_topic(
-        self, name: str, partitions: int, replicas: int | None, settings: Mapping[str, object]
+        self,
+        name: str,
+        partitions: int,
+        replicas: int | None,
+        settings: Mapping[str, object],
+        wishes: Mapping[str, object] | None = None,
     ) -> None:
+        """It goes on without those of the `wishes` that the service refuses."""
+        wishes = dict(wishes or {})
         wanted = {
             "num_partitions": partitions,
             "replication_factor": replicas or -1,
-            "configs": {key: str(value) for key, value in settings.items()},
+            "configs": {key: str(value) for key, value in {**settings, **wishes}.items()},
         }
         with kafka_errors():
             (answer,) = self._admin.create_topics({name: wanted}, raise_errors=False)["topics"]
             failure = errors.for_code(answer["error_code"])
             if issubclass(failure, errors.RetriableError):
                 raise failure(f"topic {name}")
-        if failure not in (errors.NoError, errors.TopicAlreadyExistsError):
-            command = f"kafka-topics.sh --bootstrap-server {self.clients.servers} --create"
-            command += f" --topic {name} --partitions {partitions}"
-            command += "".join(f" --config {key}={value}" for key, value in settings.items())
-            cause = (answer["error_message"] or failure.__name__).rstrip(".")
-            raise StreamLogitError(f"Cannot create the topic {name} ({cause}). Run: {command}")
-        self._wait_for(name, exists=True)
+        if failure in (errors.NoError, errors.TopicAlreadyExistsError):
+            return self._wait_for(name, exists=True)
+        cause = (answer.get("error_message") or in_words(failure())).rstrip(".")
+        if wishes and failure in _ABOUT_SETTINGS:
+            refused = [key for key in wishes if key in cause] or list(wishes)
+            log.warning(
+                "Creating %s without %s, as Kafka says: %s.", name, ", ".join(refused), cause
+            )
+            rest = {key: value for key, value in wishes.items() if key not in refused}
+            return self.create_topic(name, partitions, replicas, settings, rest)
+        command = f"kafka-topics.sh --bootstrap-server {self.clients.servers} --create"
+        command += f" --topic {name} --partitions {partitions}"
+        command += "".join(
+            f" --config {key}={value}" for key, value in {**settings, **wishes}.items()
+        )
+        raise StreamLogitError(f"Cannot create the topic {name} ({cause}). Run: {command}")
 
     def delete_topic(self, name: str) -> None:
         with kafka_errors():
@@ -113,6 +142,16 @@ class Cluster:
             return bool(topic and self.offsets(name, range(topic.partitions), LATEST))
         except UnavailableError:
             return False
+
+    def group_assignment(self, group: str) -> set[int] | None:
+        """The partitions that have an owner; None while the group is not stable."""
+        with kafka_errors():
+            found = self._admin.describe_groups([group])[group]
+        if found["error"] or found["group_state"] != "Stable":
+            return None
+        assigned = (member["member_assignment"] or {} for member in found["members"])
+        topics = (topic for each in assigned for topic in each.get("assigned_partitions", ()))
+        return {partition for topic in topics for partition in topic["partitions"]}
 
     def group_members(self, group: str) -> int:
         deadline = time.monotonic() + _SETTLE_SECONDS

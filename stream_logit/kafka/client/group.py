@@ -10,6 +10,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.structs import MemberState
 
 from stream_logit.base.errors import UnavailableError
+from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import Clients, using
 from stream_logit.settings.schema import Settings
 
@@ -23,7 +24,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._clients, self._settings, self._changed = clients, settings, changed
         self._consumer: Any = None
         self.shards: frozenset[int] = frozenset()
-        self.has_joined = False
+        self.has_joined = self._wants_a_rebalance = False
 
     def stay(self, leave: threading.Event) -> None:
         consumer = self._clients.consumer(
@@ -40,6 +41,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer = consumer
                 consumer.subscribe([self._settings.state_topic], listener=self)
                 while not leave.is_set():
+                    if self._wants_a_rebalance:
+                        self._wants_a_rebalance = False
+                        seams.rejoin_with_fresh_metadata(consumer)
                     # A join that ends between two polls is thrown away, so these follow closely.
                     consumer.poll(timeout_ms=500 if self._is_stable() else 2000)
                     if self._is_stable() and not self.has_joined:
@@ -48,6 +52,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         finally:
             self.shards, self.has_joined = frozenset(), False
             self._changed()
+
+    def ask_for_a_rebalance(self) -> None:
+        self._wants_a_rebalance = True
 
     def _is_stable(self) -> bool:
         return bool(self._consumer.group_metadata().state == MemberState.STABLE)

@@ -1,6 +1,6 @@
 """Writes records as Kafka lays them out in a batch, many at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +30,13 @@ def varint(number: int) -> bytes:
 def sized(text: bytes) -> bytes:
     """A key, a value, or a header's name or value."""
     return varint(len(text)) + text
+
+
+def content(key: bytes, value: bytes | None, headers: Sequence[tuple[str, bytes]]) -> bytes:
+    named = (sized(name.encode()) + sized(text) for name, text in headers)
+    return b"".join(
+        (sized(key), varint(-1) if value is None else sized(value), varint(len(headers)), *named)
+    )
 
 
 def bare(values: Iterable[bytes]) -> list[bytes]:

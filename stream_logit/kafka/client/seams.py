@@ -1,5 +1,6 @@
 """Everything that reaches into kafka-python's private parts. pyproject.toml pins its version."""
 
+import gzip
 import logging
 import socket
 from collections.abc import Callable, Iterator
@@ -8,11 +9,13 @@ from functools import partial
 from typing import Any, Self
 
 from kafka.consumer.fetcher import Fetcher
+from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol import parser
 from kafka.protocol.frame import KafkaBytes
+from kafka.record import default_records
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.structs import TopicPartition
@@ -141,6 +144,14 @@ async def _build_transport(usual: Callable[..., Any], *arguments: Any, **options
     return transport
 
 
+def _await_ready(usual: Callable[..., bool], *arguments: Any, **options: Any) -> bool:
+    """The producer expects False for a dead coordinator. On an error it drops its request."""
+    try:
+        return usual(*arguments, **options)
+    except KafkaConnectionError:
+        return False
+
+
 class Connecting(logging.Handler):
     """A client's constructor only logs why it could not connect, and leaks its network thread."""
 
@@ -151,9 +162,10 @@ class Connecting(logging.Handler):
 
     def network(self, **options: Any) -> Any:
         self._networks.append(KafkaNetClient(**options))
-        manager = self._networks[-1]._manager
+        network, manager = self._networks[-1], self._networks[-1]._manager
+        network.await_ready = partial(_await_ready, network.await_ready)
         manager._build_transport = partial(_build_transport, manager._build_transport)
-        return self._networks[-1]
+        return network
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
@@ -169,13 +181,20 @@ class Connecting(logging.Handler):
             network.close()
 
 
-def send_packed(producer: Any, topic: str, partition: int, packed: Packed) -> "_Outcome":
-    """As `send`, for a whole batch. The library still numbers, compresses and retries it."""
+def send_packed(
+    producer: Any, topic: str, partition: int, packed: Packed, *, compress: bool = False
+) -> "_Outcome":
+    """As `send`, for a whole batch. The library still numbers, compresses and retries it.
+
+    With `compress`, a producer without a codec of its own uses gzip, which every client reads.
+    """
     if producer._metadata.partitions_for_topic(topic) is None:
         producer._wait_on_metadata(topic, producer.config["max_block_ms"])
     place, queues = TopicPartition(topic, partition), producer._accumulator
     # With a size of 0 it counts as full: it leaves at once, and nothing is added to it.
-    records = MemoryRecordsBuilder(2, queues.config["compression_attrs"], batch_size=0)
+    codec = queues.config["compression_attrs"] or compress * DefaultRecordBatch.CODEC_GZIP
+    default_records.gzip_encode = _gzip_quickly
+    records = MemoryRecordsBuilder(2, codec, batch_size=0)
     builder = records._builder
     builder._buffer += packed.records
     builder._first_timestamp, builder._max_timestamp = packed.first_time, packed.last_time
@@ -190,6 +209,11 @@ def send_packed(producer: Any, topic: str, partition: int, packed: Packed) -> "_
         queues._incomplete.add(batch)
     producer._sender.wakeup()
     return outcome
+
+
+def _gzip_quickly(data: bytes) -> bytes:
+    """The library's level 9 takes many times as long, and saves little more."""
+    return gzip.compress(data, 1)
 
 
 class _Outcome:
@@ -234,6 +258,11 @@ def creating_no_topics(make: Any, **options: Any) -> Any:
     network = make(**options)
     network._manager.cluster.config["allow_auto_create_topics"] = False
     return network
+
+
+def rejoin_with_fresh_metadata(consumer: Any) -> None:
+    consumer._coordinator._cluster.request_update()
+    consumer._coordinator.request_rejoin()
 
 
 def set_fetch_wait(consumer: Any, milliseconds: int) -> None:

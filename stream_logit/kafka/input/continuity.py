@@ -1,15 +1,26 @@
 """Whether a checkpoint fits the settings and the topic, and where reading goes on."""
 
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple
-
-from pydantic import ValidationError
 
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.base.logs import log
-from stream_logit.kafka.client.cluster import EARLIEST, LATEST, Cluster, Topic
+from stream_logit.kafka.client.cluster import EARLIEST, LATEST, NO_ID, Cluster, Topic
 from stream_logit.settings.join import leaving_out
+from stream_logit.settings.records import FieldSettings
 from stream_logit.settings.schema import Settings
+from stream_logit.settings.sources import every_setting, validate_settings
 
+_NOT_SAVED: tuple[str, ...] = (
+    "name",
+    "http.",
+    "log.",
+    "records.registry.",
+    "publish.directory",
+    "kafka.client",
+)
+_NOT_SAVED += ("kafka.bootstrap_servers", "kafka.properties_file")
 _TO_GO_ON = "To go on from what is there, set kafka.on_data_loss to continue."
 
 
@@ -26,29 +37,33 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
 
 
 def saved_settings(settings: Settings) -> dict[str, Any]:
-    """What a command needs to work on a checkpoint as its daemon would. It holds no secret."""
-    sections = {"model": True, "metrics": True, "rejected": True, "publish": {"topic", "gate"}}
-    saved = settings.model_dump(mode="json", include=sections)  # type: ignore[arg-type]
-    return saved | {"records": settings.features.fields().model_dump(mode="json")}
+    """Those that shape the model, by dotted name. None is a secret, or one instance's own."""
+    values = settings.model_copy(update={"records": settings.features}).model_dump(
+        mode="json", exclude={"kafka": {"client"}, "http": True, "records": {"registry"}}
+    )
+    return {
+        key: reduce(getitem, key.split("."), values)
+        for key, _ in every_setting()
+        if not key.startswith(_NOT_SAVED)
+    }
 
 
 def with_saved_settings(given: Settings, facts: dict[str, Any]) -> Settings:
-    """A field that either ignores is ignored."""
-    fixed, saved = facts["fixed"], facts.get("settings")
-    changes: dict[str, Any] = {"name": given.model_name}
-    changes["kafka"] = given.kafka.model_copy(update={"topic": fixed["kafka.topic"]})
-    if not saved:
-        changes["model"] = given.model.model_copy(update={"shards": fixed["model.shards"]})
-        return given.model_copy(update=changes)
-    try:
-        known = Settings.model_validate(saved)
-    except ValidationError:
-        raise StreamLogitError(
-            "The checkpoint holds settings that this release does not know. Upgrade stream-logit."
-        ) from None
+    """What a command needs to treat a checkpoint as its daemon would. Either may ignore a field."""
+    wanted = ("model.", "metrics.", "rejected.", "publish.topic")
+    keys = [key for key, _ in every_setting() if key.startswith(wanted)]
+    keys += [f"records.{name}" for name in FieldSettings.model_fields]
+    saved = facts.get("settings", {}) | facts["fixed"]
+    known = validate_settings({key: saved[key] for key in keys if key in saved})
     more = (path for path in given.records.ignore if path not in known.records.ignore)
-    changes["records"], changes["history"] = leaving_out(known.records, *more), given.history
-    changes["publish"] = known.publish.model_copy(update={"directory": given.publish.directory})
+    weights = known.publish.topic or given.publish.topic
+    changes = {
+        "name": given.model_name,
+        "kafka": given.kafka.model_copy(update={"topic": saved["kafka.topic"]}),
+        "records": leaving_out(known.records, *more),
+        "publish": given.publish.model_copy(update={"topic": weights}),
+        "history": given.history,
+    }
     return known.model_copy(update=changes)
 
 
@@ -106,7 +121,7 @@ def resume(
 
     saved = {int(partition): offset for partition, offset in facts["offsets"].items()}
     first = cluster.offsets(name, partitions, EARLIEST)
-    if facts["topic_id"] != topic.id:
+    if facts["topic_id"] != topic.id and NO_ID not in (facts["topic_id"], topic.id):
         _allow_loss(settings, f"The topic {name} was deleted and made again since the checkpoint.")
         ends = last_end_offsets.get(facts["topic_id"], {})
         return Resumption(first, sum(max(0, ends.get(p, 0) - at) for p, at in saved.items()))

@@ -1,5 +1,6 @@
 """Keeps the newest published model at hand, for applications that score records."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +47,7 @@ class ModelFollower:
     """Tails a weights topic in a thread, and swaps in each whole version.
 
     While Kafka is away it keeps the last model, holds the cause in `error`, and tries again.
-    `client` takes what `kafka.client` takes.
+    `client` and `properties_file` take what those settings under `kafka` take.
     """
 
     def __init__(
@@ -55,8 +56,11 @@ class ModelFollower:
         bootstrap_servers: str | Sequence[str] = "localhost:9092",
         *,
         client: Mapping[str, Any] | None = None,
+        properties_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        kafka = {"topic": topic, "bootstrap_servers": bootstrap_servers}
+        kafka: dict[str, Any] = {"topic": topic, "properties_file": properties_file}
+        if bootstrap_servers != "localhost:9092":  # else the properties may name them
+            kafka["bootstrap_servers"] = bootstrap_servers
         settings = validate_settings({"kafka": kafka}).kafka
         self._clients = Clients(settings.model_copy(update={"client": dict(client or {})}))
         self._topic, self._version = topic, 0

@@ -18,7 +18,7 @@ def send_rejections(
     """What to wait for. A copy is cut to fit the topic."""
     now = repeat(time.time_ns() // 1_000_000)
     for batch in pack(_contents(settings, rejections, max_bytes), now, max_bytes):
-        yield seams.send_packed(producer, settings.rejected_topic, 0, batch)
+        yield seams.send_packed(producer, settings.rejected_topic, 0, batch, compress=True)
 
 
 def _contents(

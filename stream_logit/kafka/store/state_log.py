@@ -1,4 +1,8 @@
-"""A shard's state as keyed blocks in a compacted partition, closed by a manifest of hashes."""
+"""A shard's state as keyed blocks in a compacted partition, closed by a manifest of hashes.
+
+A few records change a little of nearly every block of a large model. Then a patch is sent in their
+place, which makes the manifest one of format 2.
+"""
 
 import hashlib
 import json
@@ -6,20 +10,27 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import zstandard
 
 from stream_logit.base.errors import StreamLogitError
-from stream_logit.base.state import STATE_FORMAT, State, check_state_format
+from stream_logit.base.state import PATCHED_FORMAT, STATE_FORMAT, State, check_state_format
+from stream_logit.engine.account import PREFIX
+from stream_logit.kafka.store.patches import Block, apply_patch, make_patch
 
 MANIFEST_KEY = b"manifest"
 NO_ARRAYS = "/"  # no name starts with it
+_RESET_KEY = b"reset"  # unlike a tombstone, it outlasts compaction
 _BLOCK_BYTES = 128 << 10
+_WORTH_A_PATCH, _MOST_PATCHES = 1 << 20, 40
+_PATCH = "patch-"
+Message = tuple[bytes, bytes | None]
 
 
 class DamagedStateError(StreamLogitError):
     """The blocks do not match the manifest."""
 
 
-def _hash(block: bytes | memoryview) -> str:
+def _hash(block: Block) -> str:
     return hashlib.sha256(block).hexdigest()[:16]
 
 
@@ -35,7 +46,10 @@ class StateReader:
         self._source, self._only = source, only
         self._blocks: dict[bytes, bytes] = {}
         self._at_manifest: dict[bytes, bytes] = {}
-        self.is_new = False
+        self._applied: tuple[Any, list[Any]] = (None, [])
+        self._patched: dict[bytes, bytes] = {}
+        self.is_new = self.was_reset = False
+        self.shapes: dict[str, list[int]] = {}
 
     def add(self, key: bytes, value: bytes | None) -> None:
         if self._only and key != MANIFEST_KEY and not key.startswith(self._only.encode()):
@@ -46,6 +60,8 @@ class StateReader:
             self._blocks[key] = value
         if key == MANIFEST_KEY:
             self._at_manifest, self.is_new = dict(self._blocks), True
+        if key in (MANIFEST_KEY, _RESET_KEY):
+            self.was_reset = (value is None) == (key == MANIFEST_KEY)
 
     def hashes(self) -> dict[bytes, str]:
         return {key: _hash(block) for key, block in self._blocks.items()}
@@ -53,48 +69,122 @@ class StateReader:
     def state(self) -> State | None:
         """None for an empty partition. Raises unless the blocks match the manifest in full."""
         blocks, self.is_new = self._at_manifest, False
-        if not self._blocks:
+        if not self._blocks.keys() - {_RESET_KEY}:
             return None
         try:
             manifest = json.loads(blocks[MANIFEST_KEY])
-            check_state_format(manifest, self._source)
-            arrays = {}
+            check_state_format(manifest, self._source, PATCHED_FORMAT)
+            if "patches" in manifest and not self._only:
+                blocks = blocks | self._with_patches(manifest, blocks)
+            self.shapes, arrays = {n: a["shape"] for n, a in manifest["arrays"].items()}, {}
             for name, layout in manifest["arrays"].items():
-                if not name.startswith(self._only):
-                    continue
-                pieces = [blocks[_key(name, n)] for n in range(len(layout["blocks"]))]
-                if list(map(_hash, pieces)) != layout["blocks"]:
-                    raise ValueError(name)
-                flat = np.frombuffer(bytearray().join(pieces), layout["dtype"])
-                arrays[name] = flat.reshape(layout["shape"])
+                if name.startswith(self._only):
+                    flat = np.frombuffer(_joined(name, layout["blocks"], blocks), layout["dtype"])
+                    arrays[name] = flat.reshape(layout["shape"])
             return State(manifest["facts"], arrays)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError, zstandard.ZstdError):
+            self._applied = (None, [])
             raise DamagedStateError(
                 f"{self._source} does not hold a whole checkpoint: it was written by something "
                 "else, or records were deleted from it. Import a backup, or reset the model."
             ) from None
 
+    def _with_patches(self, manifest: Any, blocks: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """The blocks that they change. One who follows the topic applies each patch only once."""
+        (base, applied), patches = self._applied, manifest["patches"]
+        if base != manifest["base"] or applied != patches[: len(applied)]:
+            applied, self._patched = [], {}
+        for number in range(len(applied), len(patches)):
+            patch = _joined(f"{_PATCH}{number}", patches[number], blocks)
+            self._patched |= apply_patch(patch, blocks | self._patched)
+        self._applied = manifest["base"], patches
+        return self._patched
+
+
+def _joined(name: str, hashes: list[str], blocks: dict[bytes, bytes]) -> bytearray:
+    pieces = [blocks[_key(name, number)] for number in range(len(hashes))]
+    if list(map(_hash, pieces)) != hashes:
+        raise ValueError(name)
+    return bytearray().join(pieces)
+
 
 class StateWriter:
+    """It keeps the last state's arrays, to make the next patch from."""
+
     def __init__(self, held: dict[bytes, str], max_bytes: int) -> None:
         """`held` has the hash of each block that the partition holds now."""
         self._held, self._size = held, min(_BLOCK_BYTES, max_bytes)
+        self._last: dict[bytes, tuple[Block, str]] = {}
+        self._patched: set[bytes] = set()
+        self._patches: list[list[str]] = []
+        self._base, self._patch_bytes = "", 0
 
-    def messages(self, state: State | None) -> Iterator[tuple[bytes, bytes | None]]:
-        """The blocks that changed, tombstones for those that went, and last the manifest."""
-        stale, self._held = self._held, {}
-        stale.pop(MANIFEST_KEY, None)
-        layouts: dict[str, Any] = {}
+    def messages(self, state: State | None) -> Iterator[Message]:
+        """What changed, tombstones for what went, and last the manifest."""
+        blocks, layouts, large = dict[bytes, tuple[Block, str]](), dict[str, Any](), set[bytes]()
         for name, array in state.arrays.items() if state else ():
-            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            layouts[name] = {"dtype": array.dtype.str, "shape": array.shape, "blocks": []}
-            for number, start in enumerate(range(0, len(data), self._size)):
-                key, block = _key(name, number), data[start : start + self._size]
-                self._held[key] = _hash(block)
-                layouts[name]["blocks"].append(self._held[key])
-                if stale.pop(key, None) != self._held[key]:
-                    yield key, bytes(block)
-        for key in stale:
-            yield key, None
-        manifest = state and {"format": STATE_FORMAT, "facts": state.facts, "arrays": layouts}
-        yield MANIFEST_KEY, json.dumps(manifest).encode() if manifest else None
+            own = self._cut(name, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            hashes = [digest for _, digest in own.values()]
+            layouts[name] = {"dtype": array.dtype.str, "shape": array.shape, "blocks": hashes}
+            blocks |= own
+            # A standby reads the account alone, so that is never patched.
+            large |= own.keys() if len(own) > 2 and not name.startswith(PREFIX) else set()
+        patch, self._last = self._next_patch(blocks, large), blocks
+        wanted = {key: each for key, each in (blocks | patch).items() if key not in self._patched}
+        for key, (block, digest) in wanted.items():
+            if self._held.get(key) != digest:
+                self._held[key] = digest
+                yield key, bytes(block)
+        for key in self._held.keys() - blocks.keys() - {MANIFEST_KEY}:
+            if not self._is_a_patch_in_use(key):
+                del self._held[key]
+                yield key, None
+        if not state:
+            self._held[_RESET_KEY] = ""
+            yield from ((_RESET_KEY, b"1"), (MANIFEST_KEY, None))
+            return
+        manifest = {"format": STATE_FORMAT, "facts": state.facts, "arrays": layouts}
+        if self._patches:
+            manifest |= {"format": PATCHED_FORMAT, "base": self._base, "patches": self._patches}
+        yield MANIFEST_KEY, json.dumps(manifest).encode()
+
+    def _cut(self, name: str, data: Block) -> dict[bytes, tuple[Block, str]]:
+        pieces = (data[start : start + self._size] for start in range(0, len(data), self._size))
+        return {_key(name, number): (piece, _hash(piece)) for number, piece in enumerate(pieces)}
+
+    def _is_a_patch_in_use(self, key: bytes) -> bool:
+        name, _, number = key.decode(errors="replace").removeprefix(_PATCH).partition("/")
+        if not (key.startswith(_PATCH.encode()) and name.isdigit() and number.isdigit()):
+            return False
+        return int(name) < len(self._patches) and int(number) < len(self._patches[int(name)])
+
+    def _next_patch(
+        self, blocks: dict[bytes, tuple[Block, str]], large: set[bytes]
+    ) -> dict[bytes, tuple[Block, str]]:
+        """Its blocks. Once patches have grown to half of the state, all is sent afresh."""
+        last, whole = self._last, sum(len(block) for block, _ in blocks.values())
+        patchable = (large | self._patched) & last.keys() & blocks.keys()
+        changed = {
+            k: (last[k][0], blocks[k][0]) for k in sorted(patchable) if last[k][1] != blocks[k][1]
+        }
+        is_worth_it = self._patches or sum(len(new) for _, new in changed.values()) > _WORTH_A_PATCH
+        can_go_on = self._patched <= blocks.keys() and len(self._patches) < _MOST_PATCHES
+        if can_go_on and not changed:
+            return {}
+        patch = (
+            make_patch(changed, whole // 2 - self._patch_bytes)
+            if is_worth_it and can_go_on
+            else None
+        )
+        if patch is None:
+            self._patched, self._patches, self._patch_bytes = set(), [], 0
+            return {}
+        if not self._patches:
+            self._base = _hash("".join(digest for _, digest in last.values()).encode())
+        cut = self._cut(f"{_PATCH}{len(self._patches)}", patch)
+        self._patched |= changed.keys()
+        self._patches, self._patch_bytes = (
+            [*self._patches, [h for _, h in cut.values()]],
+            self._patch_bytes + len(patch),
+        )
+        return cut

@@ -1,5 +1,6 @@
 """The topics that belong to a model: state, weights, rejected records and history."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
@@ -7,8 +8,9 @@ from stream_logit.base.logs import log
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.settings.schema import Settings
 
-# Only closed segments are compacted, so small ones keep a restore short.
-_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": 32 << 20}
+_COMPACTED = {"cleanup.policy": "compact"}
+# Only closed segments are compacted, so small ones keep a restore short. Confluent's least is this.
+_SMALL_SEGMENTS = {"segment.bytes": 50 << 20}
 # So that the versions that were dropped are really gone within a day.
 _SOON_CLEANED = {"max.compaction.lag.ms": 86_400_000}
 _HISTORY_PARTITIONS = 2
@@ -33,16 +35,16 @@ class HistoryTopic(NamedTuple):
 def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
     """Creates those that are missing, and refuses any that would lose the model."""
     retention = {"retention.ms": round(settings.rejected.retention_days * 86_400_000)}
-    wanted = [
-        (settings.state_topic, settings.model.shards, _COMPACTED),
-        (settings.weights_topic, 1, _COMPACTED),
-        (settings.rejected_topic, 1, {"cleanup.policy": "delete", **retention}),
+    wanted: list[tuple[str, int, Mapping[str, object], Mapping[str, object]]] = [
+        (settings.state_topic, settings.model.shards, _COMPACTED, _SMALL_SEGMENTS),
+        (settings.weights_topic, 1, _COMPACTED, _SMALL_SEGMENTS),
+        (settings.rejected_topic, 1, {}, {"cleanup.policy": "delete", **retention}),
     ]
     refusals = []
-    for name, partitions, options in wanted:
+    for name, partitions, *options in wanted:
         try:
             if cluster.topic(name) is None:
-                cluster.create_topic(name, partitions, settings.kafka.replication_factor, options)
+                cluster.create_topic(name, partitions, settings.kafka.replication_factor, *options)
                 log.info("Created the topic %s.", name)
         except UnavailableError:
             raise
@@ -58,6 +60,12 @@ def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
             f"{state.partitions}. To change it: stop, export, and import with the new number."
         )
     return topic_limits(cluster, settings)
+
+
+def own_topics(cluster: Cluster, settings: Settings) -> dict[str, str | None]:
+    """The ids of those that every checkpoint needs; None for one that is missing."""
+    found = cluster.topics([settings.state_topic, settings.weights_topic, settings.rejected_topic])
+    return {name: topic.id if topic else None for name, topic in found.items()}
 
 
 def topic_limits(cluster: Cluster, settings: Settings) -> Limits:
@@ -91,7 +99,9 @@ def prepare_history(cluster: Cluster, settings: Settings) -> HistoryTopic:
     if name in (settings.kafka.topic, settings.join.topic, settings.weights_topic):
         raise SettingsError(f"The topic {name} is in other use. Give the model another name.")
     if cluster.topic(name) is None:
-        cluster.create_topic(name, _HISTORY_PARTITIONS, replicas, _COMPACTED | _SOON_CLEANED)
+        cluster.create_topic(
+            name, _HISTORY_PARTITIONS, replicas, _COMPACTED, _SMALL_SEGMENTS | _SOON_CLEANED
+        )
         log.info("Created the topic %s.", name)
     if (found := find_history(cluster, settings)) is None:
         raise UnavailableError(f"The brokers have not yet settled on the topic {name}.")

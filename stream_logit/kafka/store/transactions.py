@@ -1,19 +1,22 @@
 """A shard's checkpoints. Each is one transaction, so a record is in the model exactly once."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_logit.base.errors import UnavailableError
 from stream_logit.engine.ports import Checkpoint
+from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import discard, kafka_errors
 from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.client.packing import content, pack
 from stream_logit.kafka.store.history_log import HistoryLog
 from stream_logit.kafka.store.rejected_log import send_rejections
 from stream_logit.kafka.store.state_log import StateReader, StateWriter
 from stream_logit.kafka.store.tail import Tail
-from stream_logit.kafka.store.topics import Limits
+from stream_logit.kafka.store.topics import Limits, own_topics
 from stream_logit.kafka.store.weights_log import Headers, WeightsReader, WeightsWriter, read_weights
 from stream_logit.settings.schema import Settings
 
@@ -39,6 +42,9 @@ class Store:
         self._cluster, self._settings, self._limits = cluster, settings, limits
         self._states: dict[int, StateWriter] = {}
         self._weights = WeightsWriter(0, limits.weights)
+        self.topic_ids = own_topics(cluster, settings)
+        if gone := [name for name, topic_id in self.topic_ids.items() if topic_id is None]:
+            raise UnavailableError(f"The topic {gone[0]} was deleted.")
         self.history: HistoryLog | None = None
         self._sent: list[Any] = []
         self._producer = cluster.clients.producer(
@@ -96,9 +102,11 @@ class Store:
 
     def _send_model(self, checkpoint: Checkpoint) -> None:
         for message in self._weights.messages(checkpoint.model) if checkpoint.model else ():
-            self._send(self._settings.weights_topic, 0, *message)
+            (batch,) = pack([content(*message)], [time.time_ns() // 1_000_000], 0)
+            topic = self._settings.weights_topic
+            self._sent.append(seams.send_packed(self._producer, topic, 0, batch, compress=True))
         if self.history and (checkpoint.index or checkpoint.keepsake):
-            self._confirm_same(self.history.topic.name, self.history.topic.id)
+            self.confirm_same({self.history.topic.name: self.history.topic.id})
             self.history.write(self._send, checkpoint.index, checkpoint.keepsake)
 
     def _send_rejections(self, checkpoint: Checkpoint) -> None:
@@ -112,14 +120,13 @@ class Store:
             sent.get(timeout=seconds)
 
     def _confirm_topic(self, checkpoint: Checkpoint) -> None:
-        """A fetch cannot tell a topic from a new one of the same name."""
-        for name, topic_id in checkpoint.topic_ids.items():
-            self._confirm_same(name, topic_id)
+        """Neither a fetch nor a send can tell a topic from a new one of the same name."""
+        self.confirm_same(self.topic_ids | checkpoint.topic_ids)
 
-    def _confirm_same(self, name: str, topic_id: str) -> None:
-        topic = self._cluster.topic(name)
-        if topic is None or topic.id != topic_id:
-            raise UnavailableError(f"The topic {name} was deleted.")
+    def confirm_same(self, topic_ids: Mapping[str, str | None]) -> None:
+        for name, topic in self._cluster.topics(list(topic_ids)).items():
+            if topic is None or topic.id != topic_ids[name]:
+                raise UnavailableError(f"The topic {name} was deleted.")
 
     def _send_offsets(self, checkpoint: Checkpoint, membership: Callable[[], Any]) -> None:
         """For lag tools, and as a second fence: the broker refuses a former group member."""

@@ -1,0 +1,79 @@
+"""Keeps the daemon's own topics in being, and sees that every shard has an owner.
+
+If the state topic is deleted, the instance that last checkpointed a shard writes that checkpoint
+into the new one, whoever owns the shard by then.
+"""
+
+import threading
+
+from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.logs import log
+from stream_logit.daemon.context import Context, Held
+from stream_logit.engine.ports import Checkpoint
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.store.state_log import NO_ARRAYS
+from stream_logit.kafka.store.topics import own_topics, prepare_topics
+from stream_logit.kafka.store.transactions import Store, read_state
+
+_LOOK_SECONDS, _OWNERLESS_LOOKS = 2.0, 3
+
+
+def keep_topics(context: Context, stop: threading.Event) -> None:
+    ownerless = 0
+    with Cluster(context.clients) as cluster:
+        while not stop.is_set():
+            try:
+                _mend(context, cluster)
+            except StreamLogitError as error:  # ending the daemon would lose what it holds
+                raise UnavailableError(str(error)) from None
+            orphans = _without_an_owner(context, cluster)
+            ownerless = ownerless + 1 if orphans else 0
+            if ownerless >= _OWNERLESS_LOOKS:
+                context.monitor.trouble("topics", f"Shard {min(orphans)} has no owner.")
+                context.group.ask_for_a_rebalance()
+            else:
+                context.monitor.trouble("topics", None)
+            stop.wait(_LOOK_SECONDS)
+
+
+def _mend(context: Context, cluster: Cluster) -> None:
+    settings = context.settings
+    context.own_topics = found = own_topics(cluster, settings)
+    if gone := [name for name, topic_id in found.items() if topic_id is None]:
+        for name in gone:
+            context.monitor.trouble("topics", f"The topic {name} was deleted.")
+        if settings.state_topic in gone:
+            context.held = {
+                shard: held._replace(topic_id="") for shard, held in context.held.items()
+            }
+        prepare_topics(cluster, settings)
+        context.own_topics = found = own_topics(cluster, settings)
+    for shard, held in list(context.held.items()):
+        if held.topic_id != found[settings.state_topic]:
+            _write_back(context, cluster, shard, held)
+
+
+def _write_back(context: Context, cluster: Cluster, shard: int, held: Held) -> None:
+    settings = context.settings
+    limits = prepare_topics(cluster, settings)
+    # It looks before it fences, since the shard may have an owner that is well.
+    if not read_state(cluster, settings.state_topic, shard, settled=True, only=NO_ARRAYS).state():
+        with Store(cluster, settings, limits, shard) as store:
+            reader = store.load_state(shard)
+            if not (reader.state() or reader.was_reset):
+                store.commit(Checkpoint({shard: held.state}), lambda: None)
+                log.warning(
+                    "Shard %d: wrote its last checkpoint into the new %s.",
+                    shard,
+                    settings.state_topic,
+                )
+    if context.held.get(shard) is held:
+        del context.held[shard]
+
+
+def _without_an_owner(context: Context, cluster: Cluster) -> set[int]:
+    shards = set(range(context.settings.model.shards)) - context.group.shards
+    if not (shards and context.group.has_joined):
+        return set()
+    assigned = cluster.group_assignment(context.settings.model_name)
+    return set() if assigned is None else shards - assigned

@@ -1,0 +1,58 @@
+"""Whether this instance may take a shard up from what Kafka holds."""
+
+import threading
+from typing import Any
+
+from stream_logit.base.errors import SettingsError, UnavailableError
+from stream_logit.base.logs import log
+from stream_logit.daemon.context import Context
+from stream_logit.engine.roles import LEADER
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.input import continuity
+from stream_logit.kafka.store.state_log import NO_ARRAYS
+from stream_logit.kafka.store.topics import own_topics
+from stream_logit.kafka.store.transactions import read_state
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import Settings
+
+
+def check_fit(facts: dict[str, Any], features: int, settings: Settings) -> None:
+    continuity.check_unchanged(facts, settings)
+    if features > settings.model.max_features:
+        raise SettingsError(
+            f"model.max_features is {settings.model.max_features:,}, but the model holds "
+            f"{features:,} features. It can be raised, but not set below that."
+        )
+
+
+def log_differences(facts: dict[str, Any], shard: int, settings: Settings) -> None:
+    before, now = facts.get("settings", {}), continuity.saved_settings(settings)
+    for key, value in now.items():
+        if before.get(key, value) != value:
+            log.warning("Shard %d: %s is now %r, and was %r.", shard, key, value, before[key])
+
+
+def has_lost_its_state(context: Context, shard: int, published: Model | None) -> bool:
+    """For a shard whose partition is empty, and not through a reset."""
+    settings = context.settings
+    if context.warm_start or not published or published.name != settings.model_name:
+        return False
+    return shard == LEADER or any(
+        int(p) % settings.model.shards == shard for p in published.offsets
+    )
+
+
+def wait_for_state(context: Context, cluster: Cluster, shard: int, stop: threading.Event) -> None:
+    """Another instance may hold it, so this fences nobody meanwhile."""
+    settings, topics = context.settings, own_topics(cluster, context.settings)
+    problem = (
+        f"{settings.state_topic} holds no checkpoint of shard {shard}, though a model has been "
+        "published. That model is served, and a new one will not replace it unasked. Stop the "
+        "daemon; then import a backup, run with --warm-start on what show --json prints, or reset."
+    )
+    context.monitor.trouble(f"shard {shard}", problem)
+    while not stop.wait(1) and own_topics(cluster, settings) == topics:
+        reader = read_state(cluster, settings.state_topic, shard, only=NO_ARRAYS)
+        if reader.state() or reader.was_reset:
+            break
+    raise UnavailableError(problem)
