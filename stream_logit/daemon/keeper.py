@@ -57,7 +57,7 @@ def _write_back(context: Context, cluster: Cluster, shard: int, held: Held) -> N
     settings = context.settings
     limits = prepare_topics(cluster, settings)
     # It looks before it fences, since the shard may have an owner that is well.
-    if not read_state(cluster, settings.state_topic, shard, settled=True, only=NO_ARRAYS).state():
+    if not read_state(cluster, settings.state_topic, shard, only=NO_ARRAYS).state():
         with Store(cluster, settings, limits, shard) as store:
             reader = store.load_state(shard)
             if not (reader.state() or reader.was_reset):

@@ -111,7 +111,7 @@ class Daemon:
                 stop.set()
             if not thread.is_alive():
                 del self._shards[shard]
-        for shard in assigned - self._shards.keys():
+        for shard in () if self._failure else assigned - self._shards.keys():
             stop = threading.Event()
             self.monitor.set_shard(shard, ShardStatus())
             work = partial(own_shard, self._context, shard, stop)

@@ -81,7 +81,7 @@ def test_a_refusal_that_lasts_ends_the_daemon_with_its_fix(kafka, on, start):
     topic = kafka.filled(streams.clicks(2000))
     kafka.create(f"{topic}.weights", cleanup_policy="compact", max_message_bytes=8000)
     daemon = start(on(topic), prepare=not_knowing_the_limits)
-    assert daemon.exit_code(120) == 1 and "Recovered" not in daemon.log
+    assert daemon.exit_code(120) == 1 and "Recovered" not in daemon.log, daemon.log
     assert "Raise max.message.bytes" in daemon.log.splitlines()[-1]
 
 

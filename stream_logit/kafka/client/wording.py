@@ -21,7 +21,7 @@ def in_words(error: BaseException) -> str:
         str(error) if isinstance(error, errors.KafkaError) or error.args else type(error).__name__
     )
     text = _NAME.sub(lambda name: _WORDS.get(name[1], _spaced(name[1])), _INTERNALS.sub("", text))
-    parts = (" ".join(part.split()).strip(".:") for part in text.replace("(None)", "").split(": "))
+    parts = (" ".join(part.split()).strip(".:") for part in text.split(": ") if part != "None")
     return ": ".join(dict.fromkeys(filter(None, parts))) or "no cause given"
 
 
