@@ -11,8 +11,8 @@ from tests.support import streams
 from tests.support.engine import Rig
 
 
-def read(topic, only=""):
-    reader = StateReader("The topic", only)
+def read(topic):
+    reader = StateReader("The topic")
     for key in sorted(topic, key=lambda key: key == b"manifest"):
         reader.add(key, topic[key])
     return reader
@@ -58,9 +58,6 @@ def test_every_checkpoint_reads_back_afresh_and_for_one_who_follows(seed):
             follower.add(key, value)
         assert same(read(topic).state(), state)
         assert draw.random() < 0.3 or same(follower.state(), state)
-        assert np.array_equal(
-            read(topic, "account").state().arrays["account"], state.arrays["account"]
-        )
         whole = sum(array.nbytes for array in state.arrays.values())
         assert sum(len(value or b"") for value in topic.values()) < 1.7 * whole
         formats.append(json.loads(topic[b"manifest"])["format"])

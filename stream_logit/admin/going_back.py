@@ -75,7 +75,11 @@ class Operator:
             waiting_between(command.offsets, read),
         )
         plan += f" About {passed:,} records that wait are passed over." * bool(passed)
-        return plan + (f" About {again:,} are read again." if again else " None is read again.")
+        return plan + (
+            f" About {again:,} records are read again."
+            if again
+            else " No record is read again; --resume-from TIME would learn the good ones since."
+        )
 
     def _of_every_shard(self) -> list[dict[str, Any]]:
         found = [self._facts]
@@ -86,7 +90,17 @@ class Operator:
 
     def give(self, command: Command) -> str:
         """What was done. Where no daemon runs, this process does it."""
-        offset, deadline = self._history.give(command), time.monotonic() + _PATIENCE_SECONDS
+        offset = self._history.give(command)
+        try:
+            return self._see_through(command, offset)
+        except KeyboardInterrupt:
+            raise StreamLogitError(
+                f"The {command.kind} was already sent, and will still be carried out. Another "
+                "command can undo it afterwards."
+            ) from None
+
+    def _see_through(self, command: Command, offset: int) -> str:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (answer := self._answer_to(offset)):
             if time.monotonic() > deadline:
                 raise StreamLogitError(
@@ -143,5 +157,7 @@ class Operator:
                 change = executor.answer(offset, command, self._history.index)
                 states, served = settled(states | change.states, settings), change.model or served
                 store.commit(replace(change, states=states), lambda: settings.model_name)
-                if change.model:
+                if change.model and not settings.publish.directory:
+                    log.info("No daemon runs. Its publish.directory follows when it starts.")
+                elif change.model:
                     write_to_directory(settings, change.model)

@@ -9,7 +9,7 @@ from stream_logit.base.state import State
 from stream_logit.engine.history.commands import following
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import Cluster
-from stream_logit.kafka.store.state_log import NO_ARRAYS, DamagedStateError
+from stream_logit.kafka.store.state_log import DamagedStateError
 from stream_logit.kafka.store.topics import prepare_topics
 from stream_logit.kafka.store.transactions import Store, read_state
 from stream_logit.settings.schema import Settings
@@ -18,23 +18,25 @@ States = dict[int, State | None]
 _READS_OF_A_MOVING_STATE = 3
 
 
-def last_state(cluster: Cluster, settings: Settings, shard: int, only: str = "") -> State | None:
+def last_state(
+    cluster: Cluster, settings: Settings, shard: int, *, facts_only: bool = False
+) -> State | None:
     for _ in range(_READS_OF_A_MOVING_STATE - 1):
         with suppress(DamagedStateError):
-            return read_state(cluster, settings.state_topic, shard, only=only).state()
-    return read_state(cluster, settings.state_topic, shard, only=only).state()
+            return read_state(cluster, settings.state_topic, shard, facts_only=facts_only).state()
+    return read_state(cluster, settings.state_topic, shard, facts_only=facts_only).state()
 
 
 def last_facts(cluster: Cluster, settings: Settings, shard: int) -> dict[str, Any]:
     has_topic = cluster.topic(settings.state_topic)
-    if not (has_topic and (state := last_state(cluster, settings, shard, NO_ARRAYS))):
+    if not (has_topic and (state := last_state(cluster, settings, shard, facts_only=True))):
         raise no_checkpoint(settings)
     return state.facts
 
 
 def no_checkpoint(settings: Settings) -> StreamLogitError:
     return StreamLogitError(
-        f"There is no checkpoint in {settings.state_topic}. Check name and kafka.topic."
+        f"There is no checkpoint in {settings.state_topic}. Check --name or --topic."
     )
 
 

@@ -38,7 +38,12 @@ def versions(
         rows: list[tuple[str, ...]] = [
             ("version", "published (UTC)", "records", "log loss", "AUC", "avg. precision", "")
         ]
-        for each, time in zip(kept, times, strict=True):
+        for each, before, time in zip(kept, [kept[0], *kept], times, strict=False):
+            notes = (
+                ["undone"] * each.undone
+                + ["after a drift"] * (each.drifts > before.drifts)
+                + each.warnings
+            )
             quality = each.quality.get("published", {})
             figures = (number(quality.get(key)) for key in ("log_loss", "auc", "average_precision"))
             rows.append(
@@ -47,11 +52,12 @@ def versions(
                     time[:19],
                     f"{each.records:,}",
                     *figures,
-                    "undone" * each.undone,
+                    ", ".join(notes),
                 )
             )
         print_table(rows, "><>>>><")
         print("\nThe figures are those of the served models on the records before each version.")
+        print("Bad labels can give good figures, so go by the times, drifts and warnings too.")
 
 
 def rollback(

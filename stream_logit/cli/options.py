@@ -100,6 +100,6 @@ def confirmation(yes: bool) -> Callable[[str], None]:
         answer = sys.stdin.readline()
         if answer.strip().lower() not in ("y", "yes"):
             print(end="" if answer else "\n", file=sys.stderr)
-            raise StreamLogitError("Nothing was changed. Answer y, or pass --yes.")
+            raise StreamLogitError("Nothing was changed." + " Pass --yes to go on." * (not answer))
 
     return confirm

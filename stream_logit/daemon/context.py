@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stream_logit.base.errors import RefusedError, StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.base.state import State
+from stream_logit.engine.account import serial_of
 from stream_logit.engine.exchange import Exchange
 from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Topic
@@ -23,10 +24,14 @@ _MOST_REFUSALS = 3
 
 
 class Held(NamedTuple):
-    """A shard's last checkpoint, and the id of the state topic that it is in."""
+    """A shard's last checkpoint, and the id of the state topic that it is in.
+
+    One that was only read may not be the very last, so its writer goes first.
+    """
 
     state: State
     topic_id: str | None
+    looks_to_wait: int = 0
 
 
 @dataclass
@@ -44,6 +49,23 @@ class Context:
     refusals: Counter[str] = field(default_factory=Counter)  # in a row, by who met them
     history_id: str | None = None  # of the topic that the leader has open
     history_news: threading.Event = field(default_factory=threading.Event)
+
+    _holding: threading.Lock = field(default_factory=threading.Lock)
+
+    def hold(self, shard: int, new: Held | None, instead_of: Held | None = None) -> None:
+        """One that was only read takes the place only of an earlier one."""
+        with self._holding:
+            old = self.held.get(shard)
+            if instead_of and old is not instead_of:
+                return
+            if not new:
+                self.held.pop(shard, None)
+            elif (
+                instead_of
+                or not (old and new.looks_to_wait)
+                or serial_of(new.state) > serial_of(old.state)
+            ):
+                self.held[shard] = new
 
     @property
     def exchange(self) -> Exchange:

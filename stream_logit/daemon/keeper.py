@@ -1,7 +1,7 @@
 """Keeps the daemon's own topics in being, and sees that every shard has an owner.
 
 If the state topic is deleted, the instance that last checkpointed a shard writes that checkpoint
-into the new one, whoever owns the shard by then.
+into the new one, whoever owns the shard by then. Failing that, one that had read it does.
 """
 
 import threading
@@ -11,7 +11,6 @@ from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context, Held
 from stream_logit.engine.ports import Checkpoint
 from stream_logit.kafka.client.cluster import Cluster
-from stream_logit.kafka.store.state_log import NO_ARRAYS
 from stream_logit.kafka.store.topics import own_topics, prepare_topics
 from stream_logit.kafka.store.transactions import Store, read_state
 
@@ -43,13 +42,21 @@ def _mend(context: Context, cluster: Cluster) -> None:
         for name in gone:
             context.monitor.trouble("topics", f"The topic {name} was deleted.")
         if settings.state_topic in gone:
-            context.held = {
-                shard: held._replace(topic_id="") for shard, held in context.held.items()
-            }
+            for (
+                shard,
+                held,
+            ) in context.held.copy().items():  # the new one's id may be the same: none
+                context.hold(shard, held._replace(topic_id=""), instead_of=held)
         prepare_topics(cluster, settings)
         context.own_topics = found = own_topics(cluster, settings)
     for shard, held in list(context.held.items()):
-        if held.topic_id != found[settings.state_topic]:
+        if held.topic_id == found[settings.state_topic]:
+            continue
+        if held.looks_to_wait:
+            context.hold(
+                shard, held._replace(looks_to_wait=held.looks_to_wait - 1), instead_of=held
+            )
+        else:
             _write_back(context, cluster, shard, held)
 
 
@@ -57,7 +64,7 @@ def _write_back(context: Context, cluster: Cluster, shard: int, held: Held) -> N
     settings = context.settings
     limits = prepare_topics(cluster, settings)
     # It looks before it fences, since the shard may have an owner that is well.
-    if not read_state(cluster, settings.state_topic, shard, only=NO_ARRAYS).state():
+    if not read_state(cluster, settings.state_topic, shard, facts_only=True).state():
         with Store(cluster, settings, limits, shard) as store:
             reader = store.load_state(shard)
             if not (reader.state() or reader.was_reset):
@@ -67,8 +74,7 @@ def _write_back(context: Context, cluster: Cluster, shard: int, held: Held) -> N
                     shard,
                     settings.state_topic,
                 )
-    if context.held.get(shard) is held:
-        del context.held[shard]
+    context.hold(shard, None, instead_of=held)
 
 
 def _without_an_owner(context: Context, cluster: Cluster) -> set[int]:

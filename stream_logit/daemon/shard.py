@@ -16,7 +16,7 @@ from stream_logit.daemon.subscription import Subscription
 from stream_logit.engine.candidate import with_sample_rate
 from stream_logit.engine.checkpointer import Checkpointer
 from stream_logit.engine.driver import Driver
-from stream_logit.engine.history.commands import owing_a_release
+from stream_logit.engine.history.commands import has_ignored_fields, owing_a_release
 from stream_logit.engine.history.index import Index
 from stream_logit.engine.join.stage import LabelInput
 from stream_logit.engine.pipeline import Pipeline
@@ -89,7 +89,8 @@ class Shard:
         model = context.monitor.served.model if context.monitor.served else None
         if not (state or reader.was_reset) and takeover.has_lost_its_state(context, shard, model):
             takeover.wait_for_state(context, cluster, shard, self._stop)
-        if state and shard == LEADER and state.facts["version"] and not model:
+        is_unfit = not model or has_ignored_fields(model, context.settings)
+        if state and shard == LEADER and state.facts["version"] and is_unfit:
             state = owing_a_release(state)
         return state and with_sample_rate(state, model)
 
@@ -105,7 +106,7 @@ class Shard:
 
     def _hold(self, state: State) -> None:
         topic_id = self._store.topic_ids[self._context.settings.state_topic]
-        self._context.held[self._shard] = Held(state, topic_id)
+        self._context.hold(self._shard, Held(state, topic_id))
 
     def _begin(self, state: State | None) -> None:
         """From a state that is committed."""

@@ -9,7 +9,6 @@ from stream_logit.daemon.context import Context
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.input import continuity
-from stream_logit.kafka.store.state_log import NO_ARRAYS
 from stream_logit.kafka.store.topics import own_topics
 from stream_logit.kafka.store.transactions import read_state
 from stream_logit.model.published import Model
@@ -52,7 +51,7 @@ def wait_for_state(context: Context, cluster: Cluster, shard: int, stop: threadi
     )
     context.monitor.trouble(f"shard {shard}", problem)
     while not stop.wait(1) and own_topics(cluster, settings) == topics:
-        reader = read_state(cluster, settings.state_topic, shard, only=NO_ARRAYS)
+        reader = read_state(cluster, settings.state_topic, shard, facts_only=True)
         if reader.state() or reader.was_reset:
             break
     raise UnavailableError(problem)

@@ -6,9 +6,8 @@ from contextlib import nullcontext
 
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
-from stream_logit.daemon.context import Context
+from stream_logit.daemon.context import Context, Held
 from stream_logit.daemon.takeover import check_fit
-from stream_logit.engine.account import PREFIX, serial_of
 from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
@@ -20,6 +19,7 @@ from stream_logit.kafka.store.weights_log import WeightsReader
 
 _WATCH_SECONDS, _QUIET_WATCH_SECONDS = 1.0, 3.0
 _TOPIC_CHECK_SECONDS = 5
+_LOOKS_FOR_THE_WRITER = 5
 
 
 def watch_input(context: Context, stop: threading.Event) -> None:
@@ -100,7 +100,7 @@ def _watch_history(context: Context, cluster: Cluster, stop: threading.Event) ->
 
 
 def follow_peers(context: Context, stop: threading.Event) -> None:
-    """Reads the checkpoints of other instances' shards, for their accounts and their weights."""
+    """Reads the checkpoints of other instances' shards, for their accounts and weights."""
     settings, shards = context.settings, range(context.settings.model.shards)
 
     checked: set[int] = set()
@@ -113,11 +113,11 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
             context.monitor.trouble("peers", None)
             stop.wait(0.5)
             continue
-        topic, only = settings.state_topic, "" if len(shards) > 1 else PREFIX
-        readers = [StateReader(f"Partition {shard} of {topic}", only) for shard in shards]
+        topic = settings.state_topic
+        readers = [StateReader(f"Partition {shard} of {topic}") for shard in shards]
+        seen = context.own_topics.get(topic)
         with Cluster(context.clients) as cluster, Tail(cluster, topic, shards) as tail:
             context.monitor.trouble("peers", None)
-            seen = context.own_topics.get(topic)
             while has_others() and not stop.is_set() and context.own_topics.get(topic) == seen:
                 tail.skip(context.group.shards)
                 for record in tail.poll(0.5):
@@ -125,11 +125,13 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
                 for shard, reader in enumerate(readers):
                     # What lies before the end may be from before a reset.
                     if reader.is_new and tail.caught_up(shard):
-                        _offer(context, shard, reader, is_first=shard not in checked)
+                        _offer(context, shard, reader, seen, is_first=shard not in checked)
                         checked.add(shard)
 
 
-def _offer(context: Context, shard: int, reader: StateReader, *, is_first: bool) -> None:
+def _offer(
+    context: Context, shard: int, reader: StateReader, topic_id: str | None, *, is_first: bool
+) -> None:
     """Settings that could not take over end a standby at its start. Later they are a trouble."""
     try:
         state = reader.state()
@@ -139,7 +141,7 @@ def _offer(context: Context, shard: int, reader: StateReader, *, is_first: bool)
     if not state:
         return
     try:
-        check_fit(state.facts, reader.shapes["uses"][0] - 1, context.settings)
+        check_fit(state.facts, len(state.arrays["uses"]) - 1, context.settings)
     except SettingsError as error:
         if is_first and not context.group.shards:
             raise
@@ -147,8 +149,6 @@ def _offer(context: Context, shard: int, reader: StateReader, *, is_first: bool)
     else:
         context.monitor.trouble(f"fit {shard}", None)
     context.monitor.checkpointed(shard, state, None)
-    held = context.held.get(shard)
-    if held and shard not in context.group.shards and serial_of(state) > serial_of(held.state):
-        context.held.pop(shard, None)
+    context.hold(shard, Held(state, topic_id, _LOOKS_FOR_THE_WRITER))
     if context.settings.model.shards > 1:
         context.exchange.offer(shard, Contribution.of(state, context.settings))

@@ -227,11 +227,14 @@ class Account:
             "_reasons": self._rejecting.reasons,
             **{f"_{name}": array for name, array in self._window.save().items()},
         }
-        facts = {outcome: self.counts[outcome] for outcome in OUTCOMES} | {"serial": self.serial}
+        facts = {outcome: self.counts[outcome] for outcome in OUTCOMES} | {
+            "serial": self.serial,
+            "drifts": self._own.drift_count,
+        }
         return State(facts, {PREFIX + name: array for name, array in arrays.items()})
 
     def restore(self, state: State) -> None:
-        """If fields are now read otherwise, what might quote them is left out."""
+        """If fields are now read otherwise, what might quote them is left out, and the scores."""
         arrays, now = state.arrays, self._own
         saved = Entries.model_validate_json(arrays[PREFIX].tobytes()) if PREFIX in arrays else now
         if saved.read_as != now.read_as:
@@ -243,9 +246,11 @@ class Account:
             saved = saved.model_copy(update={"drifts": drifts, **quoting})
         elif saved is not now:
             self._rejecting.reasons = arrays[f"{PREFIX}_reasons"]
-        if saved is not now and saved.shift == now.shift:
+        if saved is not now and (saved.read_as, saved.shift) == (now.read_as, now.shift):
             self._window.restore({name: arrays[f"{PREFIX}_{name}"] for name in Window.SAVED})
             self._ledger.stretches = arrays[f"{PREFIX}_ledger"].copy()
+        else:
+            saved = saved.model_copy(update={"last_drift": None})
         self.counts = Counter({outcome: state.facts[outcome] for outcome in OUTCOMES})
         current = {"counts": self.counts, "read_as": now.read_as, "shift": now.shift}
         self._own, self.serial = saved.model_copy(update=current), serial_of(state)

@@ -18,6 +18,7 @@ from stream_logit.engine.publisher import Publisher
 from stream_logit.engine.roles import Peers, epoch_of, role_of
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.model.features import RecordRules
 from stream_logit.model.published import Model
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.drift import DriftDetector
@@ -212,8 +213,7 @@ class Pipeline:
         self.learner.restore(state)
         self.publisher.restore(state)
         self.account.restore(state)
-        if facts.get("fields") == self.learner.fields_digest:
-            self._health.restore(state)
+        self._health.restore(state, RecordRules(self._settings.features))
         self._note_changes()
         self._count_at_release = facts["count_at_release"]
         self._drift = DriftDetector(state.arrays["drift"].copy())

@@ -42,7 +42,7 @@ class Learner:
         self._rules = RecordRules(fields)
         # Tells whether a saved state was learned under the same rules.
         rules = fields.model_dump_json(include=set(FieldSettings.model_fields))
-        self.fields_digest = zlib.crc32(rules.encode())
+        self._fields_digest = zlib.crc32(rules.encode())
         self.scaler = Scaler(settings.max_features + 1, self._rules)
         self._window: list[Batch] = []
         self._windows_done = 0
@@ -258,14 +258,14 @@ class Learner:
             "windows_done": self._windows_done,
             "window_unlearned": self.settings.shuffle or self._settling,
             "settling": self._settling,
-            "fields": self.fields_digest,
+            "fields": self._fields_digest,
             "sample_rate": self.settings.negative_sample_rate,
         }
         return State(facts, arrays)
 
     def restore(self, state: State) -> None:
         """The floor, the sample rate and the fields' rules may have changed since."""
-        same_rules = state.facts.get("fields") == self.fields_digest
+        same_rules = state.facts.get("fields") == self._fields_digest
         state = state if same_rules else without_ignored(state, self._rules)
         facts, arrays = state.facts, state.arrays
         names = stored_names(arrays, "")

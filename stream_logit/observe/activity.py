@@ -88,6 +88,8 @@ def activity(view: View) -> Fact:
 
 
 def _on_shard(view: View, shard: int, fact: Fact) -> Fact:
+    if view.whole.pin and fact.headline.endswith("pinned"):  # of every instance alike
+        return fact
     elsewhere = "" if shard in view.shards else "another instance"
     if view.settings.model.shards > 1:
         return fact._replace(
@@ -117,7 +119,8 @@ def _trouble(view: View, shard: int, entries: Entries) -> Fact | None:
             "warning",
             f"Version {pin.version} is pinned",
             f"It has been since {moment(pin.since)}. Learning goes on, and nothing new is "
-            "published until stream-logit unpin.",
+            "published until stream-logit unpin. A good model looks bad for as long as the labels "
+            "are wrong.",
         )
     if objection:
         return Fact("warning", "The gate is holding back a new model", f"The reason: {objection}.")

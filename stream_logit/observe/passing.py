@@ -15,8 +15,9 @@ class PassingAdvice:
     def review(self, view: View) -> list[Advice]:
         live, published = (each["log_loss"] for each in view.quality.measures.values())
         # With a join the live model always flatters: it knows a window more than any version did.
-        is_joined = view.settings.join.topic
-        flattery = None if is_joined else about_flattery(live, published, view.quality.baselines)
+        # With a pin or a change upstream, publishing sooner is no cure.
+        is_explained = view.settings.join.topic or view.whole.pin or view.whole.changes
+        flattery = None if is_explained else about_flattery(live, published, view.quality.baselines)
         version = view.served.model.version if view.served else 0
         self._flattered_since = (self._flattered_since or version) if flattery else None
         is_early = version < (self._flattered_since or 0) + _LAGGING_VERSIONS

@@ -50,7 +50,8 @@ def _grounds(view: View) -> str:
         rarer = "positives" if positives <= negatives else "negatives"
         text = f"It has scored {evidence.records:,} records"
         text += " since the drift" * (since_drift is not None)
-        text += f", with {min(evidence.counts)} {rarer}. A verdict takes {LEAST_OF_A_CLASS}."
+        text += f", with {min(evidence.counts)} {rarer}. "
+        text += f"A verdict takes {LEAST_OF_A_CLASS} of each class."
         later = " A version is judged on the events that happen after it, a window later."
         return text + later * bool(view.settings.join.topic)
     weights = class_weights(view.settings.model.negative_sample_rate)

@@ -159,6 +159,10 @@ def test_it_installs_outside_the_checkout_and_runs(kafka, on, tmp_path, source):
     call(*uv, "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", package)
     settings = on(kafka.filled(streams.mixed(500))) | {"publish.every_seconds": 1}
     settings["model.alpha_floor"] = "auto" if source == "wheel" else 0.01  # less to compile
+    compiled = None
+    if source == "wheel":
+        call(tmp_path / "env/bin/stream-logit", "compile")
+        compiled = set(tmp_path.glob("env/**/*.nbc"))
     with Running(
         settings, command=(tmp_path / "env/bin/stream-logit", "run"), cwd=tmp_path
     ) as daemon:
@@ -167,3 +171,4 @@ def test_it_installs_outside_the_checkout_and_runs(kafka, on, tmp_path, source):
             daemon.get(path).ok for path in ("/", "/static/page.js", "/static/plotly.min.js")
         )
         daemon.stop()
+    assert compiled is None or set(tmp_path.glob("env/**/*.nbc")) == compiled != set()

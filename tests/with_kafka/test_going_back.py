@@ -160,7 +160,7 @@ def test_resume_from_learns_what_came_after_the_spell_and_rejects_nothing_twice(
     daemon.until_published(6400)
     daemon.until_metric("checkpointed_records", 2, outcome="rejected")
     said = cli("rollback", "--to", told.moment, "--resume-from", mended, "--yes", told.place)
-    assert "About 401 are read again" in said.err
+    assert "About 401 records are read again" in said.err
     daemon.until(lambda: daemon.metric("published_records") == 3400)
     assert weights_of(daemon.get("/model").json()) == unbroken_weights(GOOD + NEW, FIXED)
     daemon.stop()
@@ -177,7 +177,8 @@ def test_what_is_not_kept_is_refused_with_the_nearest_and_what_is_can_be_shown(s
     assert f"Nearest: version {first} of" in cli("rollback", "--to", "2d", told.place, expect=1).err
     assert "or a version" in cli("rollback", "--to", "noon", told.place, expect=2).err
     shown = cli("show", "--version", told.good.version, "--json", told.place).out
-    assert Model.from_json(shown) == told.good and "3,000" in cli("versions", told.place).out
+    assert Model.from_json(shown) == told.good
+    assert cli("versions", told.place).out.count("after a drift") == 1
 
 
 def test_a_pin_holds_through_a_restart_and_a_failover_while_learning_goes_on(story, start, cli):

@@ -43,6 +43,7 @@ def test_it_rides_out_a_broker_that_is_down_at_start_and_later_for_a_minute(star
         assert "no last checkpoint" in patient.log and "Stopped" not in hasty.log
 
         daemon.until_state("kafka_down")
+        assert daemon.get("/servingz").ok and daemon.post("/predict", json={"age": 3}).ok
         daemon.until(lambda: daemon.metric("kafka_up") == 0 and time.monotonic() > back_at, every=1)
         assert daemon.log.count("ERROR") == 2, daemon.log
         broker.start()

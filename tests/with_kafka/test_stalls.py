@@ -138,3 +138,14 @@ def test_predict_and_its_probe_wait_for_a_model_but_not_for_the_kernels(kafka, o
     compiling.until(lambda: compiling.get("/servingz").ok)
     assert compiling.post("/predict", json={"age": 3}).ok
     assert compiling.get("/readyz").json()["state"] == "starting"
+
+
+def test_a_standby_writes_the_state_back_if_the_owner_dies_with_the_topic(kafka, on, start):
+    settings = on(topic := kafka.filled(MESSAGES[:1500])) | FIXED
+    (owner := start(settings)).until_metric("checkpointed_records", 1500)
+    standby = start(settings).until_metric("model_records", 1500)
+    owner.kill()
+    delete(kafka, f"{topic}.state")
+    kafka.send(topic, MESSAGES[1500:])
+    assert weights_of(standby.until_published(len(GOOD))) == unbroken_weights(GOOD, FIXED)
+    assert not audit.objections(kafka, topic, MESSAGES)

@@ -120,14 +120,17 @@ class Executor:
     def _published_anew(self, keepsake: Keepsake) -> Model:
         """A field that has been ignored since does not come back."""
         settings, model = self._settings, keepsake.model
-        rules = RecordRules(settings.features)
-        paths = (*model.numeric, *model.categorical, *model.text)
-        if any(rules.role(path) is Role.IGNORE for path in paths):
+        if has_ignored_fields(model, settings):
             pipeline = Pipeline(settings)
             pipeline.restore(keepsake.state)
             stripped = pipeline.publishable().to_model(settings, {})
             model = stripped.model_copy(update={"records": model.records, "offsets": model.offsets})
         return published_anew(model, settings, self._version + 1, self._now)
+
+
+def has_ignored_fields(model: Model, settings: Settings) -> bool:
+    rules, paths = RecordRules(settings.features), (*model.numeric, *model.categorical, *model.text)
+    return bool(rules.settings.ignore) and any(rules.role(path) is Role.IGNORE for path in paths)
 
 
 def owing_a_release(state: State) -> State:

@@ -14,13 +14,18 @@ _LONGEST = 1.5  # times history.keep_days
 
 
 class Kept(BaseModel):
-    """`offset`, `pieces` and `bytes` say where it lies. `undone` if a rollback went past it."""
+    """`offset`, `pieces` and `bytes` say where it lies. `undone` if a rollback went past it.
+
+    `warnings` stood when it was published, and `drifts` counts all until then.
+    """
 
     version: int
     time: float
     records: int
     features: int
     quality: dict[str, dict[str, float | None]]
+    warnings: list[str] = []
+    drifts: int = 0
     undone: bool = False
     offset: int = 0
     pieces: int = 0

@@ -44,6 +44,8 @@ class Keepsake(NamedTuple):
             records=model.records,
             features=model.size,
             quality=model.quality,
+            warnings=self.state.facts["warnings"],
+            drifts=self.state.facts["drifts"],
         )
 
     def packed(self) -> State:

@@ -26,16 +26,21 @@ _SAME = {
     f"{_OAUTH}client_credentials_client_id": f"{_OAUTH}client_id",
     f"{_OAUTH}client_credentials_client_secret": f"{_OAUTH}client_secret",
 }
+# As Strimzi and Confluent also write them, within the JAAS line or beside it.
+_OAUTH_ALSO = {
+    "token_endpoint_uri": f"{_OAUTH}token_endpoint_url",
+    "logical_cluster": "extension_logicalCluster",
+    "identity_pool_id": "extension_identityPoolId",
+    **{name: _OAUTH + name for name in ("client_id", "client_secret", "scope")},
+}
+_SAME |= {f"{start}oauth_{k}": ours for k, ours in _OAUTH_ALSO.items() for start in ("", "sasl_")}
 _IN_JAAS = {
     "username": "sasl_plain_username",
     "password": "sasl_plain_password",
     "clientId": f"{_OAUTH}client_id",
+    "clientID": f"{_OAUTH}client_id",
     "clientSecret": f"{_OAUTH}client_secret",
     "scope": f"{_OAUTH}scope",
-    "oauth.client.id": f"{_OAUTH}client_id",
-    "oauth.client.secret": f"{_OAUTH}client_secret",
-    "oauth.scope": f"{_OAUTH}scope",
-    "oauth.token.endpoint.uri": f"{_OAUTH}token_endpoint_url",
     "serviceName": "sasl_kerberos_service_name",
     "awsProfileName": "aws_profile",
 }
@@ -71,6 +76,9 @@ def in_our_words(given: Mapping[str, Any]) -> dict[str, Any]:
     options = {_SAME.get(key, key): value for key, value in _flattened(given)}
     if jaas := options.pop("sasl_jaas_config", None):
         options = _from_jaas(str(jaas)) | options
+    if named := [key for key in options if key.startswith("extension_")]:
+        pairs = [f"{key.removeprefix('extension_')}={options.pop(key)}" for key in named]
+        options.setdefault(f"{_OAUTH}extensions", ",".join(pairs))
     if ".msk.auth.iam." in str(options.get("sasl_login_callback_handler_class")):
         options["sasl_mechanism"] = "AWS_MSK_IAM"  # the same identity, without Java's token
     for key in options.keys() & {"security_protocol", "sasl_mechanism"}:
@@ -99,13 +107,13 @@ def _from_jaas(line: str) -> dict[str, str]:
             "sasl.jaas.config must be one login module, as in: some.LoginModule required "
             'username="…" password="…";'
         )
-    options, extensions = {}, []
+    options = {}
     for name, text in _JAAS_OPTION.findall(found[2]):
         value = re.sub(r"\\(.)", r"\1", text[1:-1]) if text[0] in "\"'" else text
-        if name.startswith("extension_"):
-            extensions.append(f"{name.removeprefix('extension_')}={value}")
-        elif name in _IN_JAAS:
-            options[_IN_JAAS[name]] = value
+        if ours := _IN_JAAS.get(name) or _SAME.get(name.replace(".", "_")):
+            options[ours] = value
+        elif name.startswith("extension_"):
+            options[name] = value
         elif name.startswith("awsRole"):
             raise SettingsError(
                 f"sasl.jaas.config has {name}. Put the role in an AWS profile, and give that as "
@@ -113,7 +121,7 @@ def _from_jaas(line: str) -> dict[str, str]:
             )
         else:
             log.warning("Passing over %s in sasl.jaas.config.", name)
-    return options | ({f"{_OAUTH}extensions": ",".join(extensions)} if extensions else {})
+    return options
 
 
 def _take_stores(options: dict[str, Any]) -> None:

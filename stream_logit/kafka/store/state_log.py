@@ -14,11 +14,9 @@ import zstandard
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.state import PATCHED_FORMAT, STATE_FORMAT, State, check_state_format
-from stream_logit.engine.account import PREFIX
 from stream_logit.kafka.store.patches import Block, apply_patch, make_patch
 
 MANIFEST_KEY = b"manifest"
-NO_ARRAYS = "/"  # no name starts with it
 _RESET_KEY = b"reset"  # unlike a tombstone, it outlasts compaction
 _BLOCK_BYTES = 128 << 10
 _WORTH_A_PATCH, _MOST_PATCHES = 1 << 20, 40
@@ -41,18 +39,16 @@ def _key(array: str, number: int) -> bytes:
 class StateReader:
     """Takes a partition's messages in order, and keeps the last whole checkpoint."""
 
-    def __init__(self, source: str, only: str = "") -> None:
-        """It keeps the facts, and the arrays whose names start with `only`."""
-        self._source, self._only = source, only
+    def __init__(self, source: str, *, facts_only: bool = False) -> None:
+        self._source, self._facts_only = source, facts_only
         self._blocks: dict[bytes, bytes] = {}
         self._at_manifest: dict[bytes, bytes] = {}
         self._applied: tuple[Any, list[Any]] = (None, [])
         self._patched: dict[bytes, bytes] = {}
         self.is_new = self.was_reset = False
-        self.shapes: dict[str, list[int]] = {}
 
     def add(self, key: bytes, value: bytes | None) -> None:
-        if self._only and key != MANIFEST_KEY and not key.startswith(self._only.encode()):
+        if self._facts_only and key not in (MANIFEST_KEY, _RESET_KEY):
             return
         if value is None:
             self._blocks.pop(key, None)
@@ -74,13 +70,14 @@ class StateReader:
         try:
             manifest = json.loads(blocks[MANIFEST_KEY])
             check_state_format(manifest, self._source, PATCHED_FORMAT)
-            if "patches" in manifest and not self._only:
+            if self._facts_only:
+                return State(manifest["facts"], {})
+            if "patches" in manifest:
                 blocks = blocks | self._with_patches(manifest, blocks)
-            self.shapes, arrays = {n: a["shape"] for n, a in manifest["arrays"].items()}, {}
+            arrays = {}
             for name, layout in manifest["arrays"].items():
-                if name.startswith(self._only):
-                    flat = np.frombuffer(_joined(name, layout["blocks"], blocks), layout["dtype"])
-                    arrays[name] = flat.reshape(layout["shape"])
+                flat = np.frombuffer(_joined(name, layout["blocks"], blocks), layout["dtype"])
+                arrays[name] = flat.reshape(layout["shape"])
             return State(manifest["facts"], arrays)
         except (AttributeError, KeyError, TypeError, ValueError, zstandard.ZstdError):
             self._applied = (None, [])
@@ -127,8 +124,7 @@ class StateWriter:
             hashes = [digest for _, digest in own.values()]
             layouts[name] = {"dtype": array.dtype.str, "shape": array.shape, "blocks": hashes}
             blocks |= own
-            # A standby reads the account alone, so that is never patched.
-            large |= own.keys() if len(own) > 2 and not name.startswith(PREFIX) else set()
+            large |= own.keys() if len(own) > 2 else set()
         patch, self._last = self._next_patch(blocks, large), blocks
         wanted = {key: each for key, each in (blocks | patch).items() if key not in self._patched}
         for key, (block, digest) in wanted.items():

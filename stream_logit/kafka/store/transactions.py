@@ -26,9 +26,9 @@ def transactional_id(settings: Settings, shard: int) -> str:
 
 
 def read_state(
-    cluster: Cluster, topic: str, shard: int, *, settled: bool = False, only: str = ""
+    cluster: Cluster, topic: str, shard: int, *, settled: bool = False, facts_only: bool = False
 ) -> StateReader:
-    reader = StateReader(f"Partition {shard} of {topic}", only)
+    reader = StateReader(f"Partition {shard} of {topic}", facts_only=facts_only)
     with Tail(cluster, topic, [shard], settled=settled) as tail:
         for record in tail.read_to_end(shard):
             reader.add(record.key, record.value)

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_logit.base.state import State
 from stream_logit.compiled.words import padded
+from stream_logit.model.features import RecordRules, Role
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.health.sampling import admit_path, tally
 from stream_logit.quality.health.table import LEAK, MISSING, NEW, RESCALED, USUAL, Fields
@@ -96,23 +97,28 @@ class FieldWatch:
         }
         return State({"health": facts}, arrays)
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, rules: RecordRules) -> None:
+        """Without the fields that are now ignored."""
         if not (facts := state.facts.get("health")):
             return
-        fields, arrays, start = self._fields, state.arrays, 0
-        rows = arrays["health_usual"].shape[1]
-        for name, column in zip(USUAL.names or (), arrays["health_usual"], strict=True):
-            fields.usual[name][:rows] = column
-        for length in fields.usual["path_length"][1:rows].astype(int).tolist():
-            admit_path(fields, arrays["health_paths"][start:].copy(), length)
-            start += length
-        fields.suspicion[:rows], fields.now[:rows] = arrays["health_votes"]
+        fields, arrays, start, rows = self._fields, state.arrays, 0, {0: 0}
+        usual = dict(zip(USUAL.names or (), arrays["health_usual"], strict=True))
+        for old, length in enumerate(usual["path_length"].astype(int).tolist()[1:], 1):
+            path = arrays["health_paths"][start : (start := start + length)].tobytes()
+            if rules.role(path.decode()) is not Role.IGNORE:
+                rows[old] = admit_path(fields, padded([path]), length)
+        for name, column in usual.items():
+            fields.usual[name][: len(rows)] = column[list(rows)]
+        fields.suspicion[: len(rows)], fields.now[: len(rows)] = arrays["health_votes"][
+            :, list(rows)
+        ]
         for name in ("blocks", "has_overflowed"):
             fields.progress[name] = facts[name]
-        for row, column, record, time in facts["raised"]:
-            fields.standing[row, column] = True
-            advice = describe(fields, row, column, record)
-            self._raised[fields.path(row) if row else None, column] = _Raised(advice, record, time)
+        for old, column, record, time in facts["raised"]:
+            if (row := rows.get(old)) is not None:
+                fields.standing[row, column] = True
+                raised = _Raised(describe(fields, row, column, record), record, time)
+                self._raised[fields.path(row) if row else None, column] = raised
 
 
 def leaks_in(sample: Batch) -> list[Advice]:

@@ -31,7 +31,7 @@ def describe(fields: Fields, row: int, column: int, record: int | None) -> Advic
             "",
             f"The share of positives went from {percent(usual['share'])} to about {percent(now)}"
             f"{when}, and the probabilities follow it. Check how labels are made and sampled "
-            "upstream. If the change is real, there is nothing to do.",
+            "upstream. If they were wrong, undo it with stream-logit rollback.",
         )
     path = fields.path(row).decode()
     field = quoted(path)
