@@ -1,5 +1,6 @@
 """With a full model: the size of the history once Kafka has compacted it, and a rollback's time."""
 
+import itertools
 import json
 import subprocess
 import time
@@ -26,12 +27,15 @@ def held_bytes(kafka, topic):
     return sum(max(0, int(size)) for size in sizes.split())
 
 
-def full_model(kafka, shards):
-    def values():
-        clicks = payloads("click")
-        return (compact(clicks[n % len(clicks)] | {"C1": f"u{n // 2:x}"}) for n in range(RECORDS))
+def ever_new(first=0):
+    clicks = payloads("click")
+    return (
+        compact(clicks[n % len(clicks)] | {"C1": f"u{n // 2:x}"}) for n in itertools.count(first)
+    )
 
-    return harness.produced(kafka, "ever-new", values, RECORDS, shards)
+
+def full_model(kafka, shards):
+    return harness.produced(kafka, "ever-new", ever_new, RECORDS, shards)
 
 
 def measure(kafka, shards, repeats):

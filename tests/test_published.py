@@ -131,3 +131,24 @@ def test_numpy_values_are_plain_values():
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(stream_logit, name).__name__ == name for name in stream_logit.__all__)
+
+
+def test_a_large_model_has_six_decimals_and_negligible_weights_can_be_left_out():
+    records, fixed = streams.clicks(3000), {"model.alpha_floor": 0.01}
+    learner, pruning = (
+        learned(records, fixed),
+        learned(records, fixed | {"publish.min_weight": 0.003}),
+    )
+    model, pruned = learner.model(), pruning.model()
+    assert model.probabilities(records[:200]) == pytest.approx(
+        learner.probabilities(records[:200]), abs=1e-5
+    )
+    every, kept = (
+        {f: t.weight for f, t in m.terms() if f.kind != "numeric"} for m in (model, pruned)
+    )
+    assert len(every) > 10_000 and all(weight == round(weight, 6) for weight in every.values())
+    assert (
+        kept.keys() >= {f for f, w in every.items() if abs(w) > 0.00301}
+        and len(kept) < len(every) / 2
+    )
+    assert min(map(abs, kept.values())) >= 0.003 and pruned.numeric == model.numeric

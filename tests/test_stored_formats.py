@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zstandard
 
 from stream_logit import Model
 from stream_logit.admin.backup_file import Backup
+from stream_logit.engine.history.index import Index
+from stream_logit.engine.history.keepsake import Keepsake
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.kafka.store.state_log import StateReader
 from stream_logit.settings.sources import validate_settings
@@ -55,3 +58,23 @@ def test_a_model_of_format_2_scores_as_it_did_also_from_a_backup(tmp_path):
     model = Backup.load(tmp_path / "export.npz").published
     assert (model.format, model.needs) == (2, ["encoded", "exact_paths", "missing", "vectors"])
     assert model.probabilities(expected["records"]) == pytest.approx(expected["published"])
+
+
+def test_patched_state_and_the_history_open():
+    """Written with blocks of 256 bytes, so that a small model has patches."""
+    folder = FORMATS / "2-patched-state"
+    expected = json.loads((folder / "expected.json").read_bytes())
+    pipeline = Pipeline(validate_settings(expected["settings"]))
+    pipeline.restore(from_topic(folder))
+    assert pipeline.account.entries().classes == tuple(expected["classes"])
+    logits = np.concatenate([outcome.live for outcome in pipeline.learn(read(expected["records"]))])
+    assert sigmoid(logits) == pytest.approx(expected["live"], abs=1e-5)
+
+    history = json.loads((FORMATS / "1-history/topic.json").read_bytes())
+    (kept,), reader = Index.model_validate(history["index"]).kept, StateReader("The fixture")
+    for block, value in history["pieces"]:
+        reader.add(block.encode(), zstandard.decompress(base64.b64decode(value)))
+    state, model = Keepsake.unpacked(reader.state())
+    Pipeline(validate_settings(expected["settings"])).restore(state)
+    assert model.version == kept.version
+    assert model.probabilities(expected["records"]) == pytest.approx(history["published"])

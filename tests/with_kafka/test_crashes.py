@@ -10,8 +10,10 @@ from stream_logit.admin.backup_file import Backup
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.settings.sources import validate_settings
 from tests.support import audit, sabotage, streams
+from tests.support.kafka import Kafka
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of
+from tests.support.services import local_broker
 from tests.support.waiting import wait_for
 
 
@@ -111,3 +113,15 @@ def test_a_publish_that_fails_is_not_counted_and_is_tried_again(kafka, on, start
     daemon.until_metric("checkpoint_failures_total", 1)
     served = daemon.until_published(300)
     assert served["records"] == 300 and weights_of(served) == weights_of(kafka.models(topic)[-1])
+
+
+def test_weights_and_rejected_records_are_stored_compressed(tmp_path, start):
+    with local_broker(tmp_path) as broker:
+        kafka = Kafka(broker.address)
+        topic = kafka.filled([*streams.clicks(2000), *[b"x" * 500_000] * 20])
+        daemon = start({"kafka.bootstrap_servers": broker.address, "kafka.topic": topic})
+        daemon.until_metric("checkpointed_records", 2020).stop()
+        for suffix, share in (("weights", 0.6), ("rejected", 0.01)):
+            read = sum(len(message.value() or b"") for message in kafka.read(f"{topic}.{suffix}"))
+            files = tmp_path.glob(f"data/{topic}.{suffix}-0/*.log")
+            assert 0 < sum(file.stat().st_size for file in files) < share * read

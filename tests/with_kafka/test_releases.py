@@ -2,9 +2,11 @@
 
 import signal
 import subprocess
+import sys
 
 import pytest
 
+from stream_logit import Model
 from tests.support import audit, streams, surface
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of
@@ -58,3 +60,19 @@ def test_it_takes_over_from_a_release_in_mid_stream(kafka, on, start, release):
     served = new.until_published(len(good := audit.good_ones(messages)))
     assert weights_of(served) == unbroken_weights(good, fixed)
     assert not audit.objections(kafka, topic, messages)
+
+
+@pytest.mark.long
+def test_a_releases_follower_reads_a_large_model_and_its_rollback(kafka, on, start, cli, release):
+    settings = on(topic := kafka.filled(records := streams.clicks(6000)))
+    start(settings).until_published(6000)
+    version = int(cli("rollback", "--to", 1, "--yes", settings).out.split()[-1].rstrip("."))
+    program = (
+        "import stream_logit, sys; print(stream_logit.__file__); "
+        f"print(stream_logit.ModelFollower(*sys.argv[1:]).wait({version}).probability({records[0]}))"
+    )
+    command = [sys.executable, "-c", program, f"{topic}.weights", kafka.address]
+    source, chance = subprocess.check_output(command, cwd=release, text=True).splitlines()
+    first = Model(**kafka.models(topic)[0])
+    assert source.startswith(str(release)) and first.size > 5000
+    assert float(chance) == pytest.approx(first.probability(records[0]))
