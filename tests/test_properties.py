@@ -122,6 +122,7 @@ def test_msk_iam_needs_credentials_and_signs_for_the_brokers_region(options, no_
         options(IAM)
     os.environ |= {"AWS_ACCESS_KEY_ID": "KEY", "AWS_SECRET_ACCESS_KEY": "hunter2"}
     servers, found = options(IAM)
+    assert "AWS_DEFAULT_REGION" not in os.environ
     assert (
         b"/eu-west-1/kafka-cluster/"
         in get_sasl_mechanism("AWS_MSK_IAM")(host=servers[0], **found).auth_bytes()

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from stream_logit.base.errors import SettingsError, needs_extra
+from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.tokens import token_source
 
 _MSK_REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
@@ -34,26 +35,26 @@ def prepare_login(options: dict[str, Any], servers: Sequence[str]) -> None:
 
 
 def _prepare_aws(options: dict[str, Any], servers: Sequence[str]) -> None:
-    """The library takes the profile and the region from the environment alone."""
     if options["security_protocol"] != "SASL_SSL":
         raise SettingsError("SASL AWS_MSK_IAM needs kafka.client.security_protocol SASL_SSL.")
     with needs_extra("msk"):
         from botocore.exceptions import BotoCoreError
         from botocore.session import Session
-    if profile := options.get("aws_profile"):
-        os.environ["AWS_PROFILE"] = profile
     in_name = _MSK_REGION.search(servers[0])
-    if region := in_name[1] if in_name else os.environ.get("AWS_REGION"):
-        os.environ["AWS_DEFAULT_REGION"] = region
     try:
-        session = Session()
-        has_region, has_identity = session.get_config_variable("region"), session.get_credentials()
+        session = Session(profile=options.get("aws_profile"))
+        region = in_name[1] if in_name else os.environ.get("AWS_REGION")
+        region, credentials = (
+            region or session.get_config_variable("region"),
+            session.get_credentials(),
+        )
     except BotoCoreError as error:
         raise SettingsError(f"SASL AWS_MSK_IAM cannot use the AWS settings: {error}.") from None
-    if not has_region:
+    if not region:
         raise SettingsError("SASL AWS_MSK_IAM needs the cluster's region. Set AWS_REGION.")
-    if not has_identity:
+    if not credentials:
         raise SettingsError(
             "SASL AWS_MSK_IAM found no AWS credentials. Give this process a role, or set "
             "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
+    seams.sign_with(options, credentials, region)

@@ -11,6 +11,8 @@ from typing import Any, Self
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl import register_sasl_mechanism
+from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol import parser
@@ -239,6 +241,25 @@ class _Outcome:
         self._first.get(timeout)  # any split is over before a part of the batch is sent
         for future in self._futures.values():
             future.get(timeout)
+
+
+class _MskIam(SaslMechanismAwsMskIam):  # type: ignore[misc]
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        self._identity = config.get("sasl_oauth_token_provider")
+
+    def _build_client(self) -> Any:
+        if not self._identity:  # a client of the program that we are part of
+            return super()._build_client()
+        credentials, region = self._identity
+        now = credentials.get_frozen_credentials()
+        return AwsMskIamClient(self.host, now.access_key, now.secret_key, region, now.token)
+
+
+def sign_with(options: dict[str, Any], credentials: Any, region: str) -> None:
+    """The library takes both from the environment, and hands a mechanism only its own options."""
+    register_sasl_mechanism("AWS_MSK_IAM", _MskIam, overwrite=True)
+    options["sasl_oauth_token_provider"] = credentials, region
 
 
 def force_close(producer: Any) -> None:
