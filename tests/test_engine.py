@@ -79,11 +79,11 @@ def test_no_version_is_dropped_whenever_a_peers_checkpoint_arrives(looks):
     follower.send(RECORDS[:100]).idle()
     exchange, seen = leader.monitor.exchange, []
 
-    def peers_of(shard, usual=exchange.peers_of):
+    def peers_of(shard, epoch, usual=exchange.peers_of):
         seen.append(shard)
         if len(seen) > looks and commits:
             commits.pop()()
-        return usual(shard)
+        return usual(shard, epoch)
 
     exchange.peers_of = peers_of
     leader.drain().idle().idle().idle()

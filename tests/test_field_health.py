@@ -164,7 +164,7 @@ def test_warnings_reach_the_log_the_page_and_a_restart_and_go_with_an_ignored_fi
     assert all(caplog.text.count(each) == 1 for each in status["warnings"])
     heir = Rig(state=rig.state)
     assert heir.send(records[-10:]).look()["warnings"][:3] == status["warnings"][:3]
-    ignoring = Rig({"records.ignore": ["outcome"]}, state=rig.state).look()
+    ignoring = Rig({"records.ignore": ["outcome"]}, state=rig.state).drain().look()
     assert ignoring["warnings"] == [each for each in status["warnings"][:3] if "'age'" in each]
     assert ignoring["quality"]["classes"] == (0, 0)
     assert rig.send(streams.mixed(14_000, 1)).drain().look()["warnings"] == []

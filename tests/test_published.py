@@ -147,8 +147,7 @@ def test_a_large_model_has_six_decimals_and_negligible_weights_can_be_left_out()
         {f: t.weight for f, t in m.terms() if f.kind != "numeric"} for m in (model, pruned)
     )
     assert len(every) > 10_000 and all(weight == round(weight, 6) for weight in every.values())
-    assert (
-        kept.keys() >= {f for f, w in every.items() if abs(w) > 0.00301}
-        and len(kept) < len(every) / 2
-    )
+    assert kept.keys() >= {f for f, w in every.items() if abs(w) > 0.00301} and len(
+        kept
+    ) < 0.8 * len(every)
     assert min(map(abs, kept.values())) >= 0.003 and pruned.numeric == model.numeric

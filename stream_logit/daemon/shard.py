@@ -89,9 +89,11 @@ class Shard:
         model = context.monitor.served.model if context.monitor.served else None
         if not (state or reader.was_reset) and takeover.has_lost_its_state(context, shard, model):
             takeover.wait_for_state(context, cluster, shard, self._stop)
-        is_unfit = not model or has_ignored_fields(model, context.settings)
-        if state and shard == LEADER and state.facts["version"] and is_unfit:
-            state = owing_a_release(state)
+        if state and shard == LEADER and (version := state.facts["version"]):
+            if self._unpublished and self._unpublished.version < version:  # versions only rise
+                model = self._unpublished = None
+            if not model or has_ignored_fields(model, context.settings):
+                state = owing_a_release(state)
         return state and with_sample_rate(state, model)
 
     def _load_weights(self) -> None:

@@ -186,6 +186,7 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
         random.Random(request.config.getoption("seed")),
     )
     topic, count = kafka.create(partitions=6, replicas=3), request.config.getoption("faults")
+    count = count or (len(FAULTS) if labels == "carried" else 5)
     kafka.create(f"{topic}.weights", replicas=3, cleanup_policy="compact", max_message_bytes=8000)
     settings = {"kafka.bootstrap_servers": kafka.address, "kafka.topic": topic, "model.shards": 4}
     settings |= {
@@ -200,6 +201,8 @@ def test_no_record_is_lost_or_repeated_and_no_model_torn(request, brokers, start
     faults = draw.sample([FAULTS[n % len(FAULTS)] for n in range(count)], count)
     with ModelFollower(f"{topic}.weights", kafka.address) as follower:
         with traffic(kafka, topic, follower, label_topic) as (sent, seen):
+            # Before a deletion takes the topic's small limit away.
+            fleet.until(lambda: any(model["parts"] > 1 for model in kafka.models(topic)))
             for fault in faults:
                 fleet.until_progress()
                 print(time.strftime("%X"), fault, flush=True)

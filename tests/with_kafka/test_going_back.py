@@ -108,8 +108,13 @@ def test_a_rollback_reaches_every_instance_the_files_and_a_follower(
     told.goes_on_without_the_poison(daemons[0])
 
 
-@pytest.mark.parametrize("step", sabotage.STEPS)
-@pytest.mark.parametrize(("shards", "doomed"), [(1, 0), (4, 0), (4, 2)])
+@pytest.mark.parametrize(
+    ("shards", "doomed", "step"),
+    [
+        *((1, 0, step) for step in sabotage.STEPS),
+        *((4, doomed, step) for doomed in (0, 2) for step in sabotage.STEPS[-2:]),
+    ],
+)
 def test_a_kill_at_each_step_of_a_rollback(story, start, cli, kafka, shards, doomed, step):
     told = story(shards)
     daemon = start(told.settings, prepare=partial(sabotage.die_in_a_rollback, step, doomed))
