@@ -10,7 +10,7 @@ from benchmarks.harness import compact, daemon_on, payloads, spread
 from tests.support.processes import COMMAND, flags
 from tests.support.waiting import wait_for
 
-RECORDS, VERSIONS = 600_000, 40
+RECORDS, VERSIONS = 600_000, 30
 
 
 def command(settings, *words):
@@ -57,7 +57,7 @@ def measure(kafka, shards, repeats):
         daemon.stop()
     kept = json.loads(command(place, "versions", "--json"))
     listed = sum(each["bytes"] for each in kept)
-    wait_for(lambda: held_bytes(kafka, f"{name}.history") < listed + 60e6, 300, every=10)
+    wait_for(lambda: held_bytes(kafka, f"{name}.history") < listed + 60e6, 300, every=5)
     held, seconds = held_bytes(kafka, f"{name}.history"), []
     with daemon_on(kafka, topic, settings) as one, daemon_on(kafka, topic, settings) as other:
         for each in (one, other):
