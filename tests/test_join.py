@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 from stream_logit.engine.join.table import LabelTable
+from stream_logit.engine.memory import MemoryPartitions
 from stream_logit.observe.activity import activity, readiness
 from stream_logit.records.messages import NO_TIME, Messages
 from stream_logit.records.stamps import Stamper
 from stream_logit.settings.records import RecordSettings
-from tests.support import joins, streams
+from tests.support import engine, joins, streams
 from tests.support.engine import START, Rig
 from tests.support.joins import LONG_AGO, joined
 from tests.support.offline import unbroken_weights
@@ -235,6 +236,50 @@ def test_a_silent_label_producer_holds_the_learning_until_it_has_caught_up():
         labels_learned(live.rig)
         == joined(live.events, live.labels, 60_000, 2 * NOW)[0].label.tolist()
     )
+
+
+class Unheard(MemoryPartitions):
+    """As a consumer does, it knows a partition's end from its last reply or question."""
+
+    def __init__(self, count, clock):
+        super().__init__(count, clock)
+        self.slow, self._heard = set(), {}
+
+    def take(self, partition):
+        if partition in self.slow:
+            return None
+        self._heard[partition] = super().end(partition)
+        return super().take(partition)
+
+    def end(self, partition):
+        return self._heard.get(partition)
+
+    def ends_now(self):
+        self._heard = super().ends_now()
+        return dict(self._heard)
+
+
+@pytest.mark.parametrize("side", ["topic", "labels"])
+def test_a_partition_that_is_slow_to_reply_is_not_taken_to_be_at_its_end(monkeypatch, side):
+    monkeypatch.setattr(engine, "MemoryPartitions", Unheard)
+    rig, (events, labels) = (
+        Rig(JOIN, 2, label_partitions=2),
+        joins.clicks_and_labels(3000, start=NOW),
+    )
+    for second in range(0, 600, 2):
+        rig.clock.seconds = second + 2
+        getattr(rig, side).slow = {1} if 90 < second < 220 else set()
+        for topic, table in (rig.topic, events), (rig.labels, labels):
+            for partition in (0, 1):
+                own = table.iloc[partition::2]
+                if len(due := own[(own.time - NOW) // 2000 == second // 2]):
+                    topic.send(
+                        joins.messages(due.drop(columns="time")), partition, due.time.tolist()
+                    )
+        rig.drain().drain()
+    closed = joined(events, labels, 60_000, NOW + YEAR)[0]
+    assert not totals(rig).reasons
+    assert (len(learned := labels_learned(rig)), sum(learned)) == (len(closed), closed.label.sum())
 
 
 def test_by_a_setting_it_goes_on_through_silence():

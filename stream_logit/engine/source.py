@@ -1,7 +1,9 @@
 """A shard's partitions as one stream in time order, and how far that has been dealt with."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,11 +34,19 @@ def waiting_for_schemas() -> Iterator[None]:
         raise SchemaOutageError(str(error)) from None
 
 
+class Ends(NamedTuple):
+    """Where the partitions ended at some moment after `time`, by the broker's word."""
+
+    offsets: dict[int, int]
+    time: int
+
+
 class Source:
     """Owns `offsets`: by partition, that of the first message that is not yet settled.
 
-    For a `join` it is strict: it waits for every partition that has more, and takes from a message
-    a time that is far from its neighbours' or in the future.
+    For a `join` it is strict. A partition that sends nothing may be slow and not at its end, so
+    it merges only up to ends that were all confirmed at once. It also takes from a message a time
+    that is far from its neighbours' or in the future.
     """
 
     def __init__(
@@ -54,6 +64,7 @@ class Source:
         self._paused: set[int] = set()
         self._starved_since: dict[int, float] = {}
         self._slice: Messages | None = None
+        self._confirmed, self._next_question = Ends({}, 0), -math.inf
 
     def poll(self, seconds: float) -> Messages | None:
         """The next piece of the stream. It waits only if there is none yet."""
@@ -89,16 +100,30 @@ class Source:
         reading = self.offsets.keys() - self._paused
         return sum(max(0, (self.partitions.end(p) or 0) - self.offsets[p]) for p in reading)
 
+    def confirm_ends(self) -> Ends:
+        """The last that were confirmed, if it is too soon to ask again or no answer comes."""
+        assert self._join
+        if (now := self._clock.monotonic()) >= self._next_question:
+            self._next_question = now + self._join.seconds_between_questions
+            asked_at = round(self._clock.now() * 1000)
+            if (offsets := self.partitions.ends_now()) is not None:
+                self._confirmed = Ends(offsets, asked_at)
+        return self._confirmed
+
     def _merge(self) -> Messages | None:
         self._pass_over_markers()
         reading = [p for p in self.partitions.positions if p not in self._paused]
         if len(reading) == 1 and not (self._queues or self._join):
             return self._take(reading[0])
+        is_strict = self._join is not None and len(self.offsets) > 1
+        if is_strict and self._confirmed.offsets.keys() < self.offsets.keys():
+            self.confirm_ends()
+        end_of = self._confirmed.offsets.get if is_strict else self.partitions.end
         unfinished, finished, is_starved = [], [], False
         for partition in reading:
             queue = self._queues.setdefault(partition, Queue())
             is_full = self._fill(partition, queue, len(reading))
-            end = self.partitions.end(partition)
+            end = end_of(partition)
             has_more = end is None or self.partitions.positions[partition] < end
             if has_more and (is_full or queue.size > 2 * LOOKAHEAD):
                 unfinished.append(queue)
@@ -106,7 +131,12 @@ class Source:
                 is_starved = True
             elif queue.size:
                 finished.append(queue)
-        if is_starved or not (found := next_slice(unfinished, finished, self._too_fresh())):
+        if is_starved or not (unfinished or finished):
+            return None
+        limits = self._first_unconfirmed(reading) if is_strict else []
+        if not (found := next_slice(unfinished, finished, limits)):
+            if is_strict:
+                self.confirm_ends()
             return None
         messages, usual = found
         if not self._join:
@@ -116,12 +146,15 @@ class Source:
         is_wild |= times > self._clock.now() * 1000 + leeway
         return messages._replace(times=np.where(is_wild, NO_TIME, times))
 
-    def _too_fresh(self) -> range:
-        """Old records that have only just arrived may yet be preceded in another partition."""
-        if not self._join or len(self.offsets) == 1:
-            return range(0)
-        now, span = round(self._clock.now() * 1000), min(self._join.grace_ms, _FRESH_MS)
-        return range(now - span, now + span)
+    def _first_unconfirmed(self, partitions: list[int]) -> list[int]:
+        """Also old records that had only just arrived may yet be preceded in another partition."""
+        assert self._join
+        (ends, time), span = self._confirmed, min(self._join.grace_ms, _FRESH_MS)
+        return [
+            self._queues[p].turn_before(ends.get(p, 0), range(time - span, time + span))
+            for p in partitions
+            if self._queues[p].size
+        ]
 
     def _fill(self, partition: int, queue: Queue, queues: int) -> bool:
         """True if it holds all the bytes that it may."""

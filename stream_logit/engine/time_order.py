@@ -43,10 +43,12 @@ class Queue:
         _find_usual(self._times, self.usual)
         self.turns = np.sort(self.usual, kind="stable")  # a partition keeps its own order
 
-    def turn_before(self, arrivals: range) -> int:
-        """Just before that of the first message that arrived at such a time, if one did."""
+    def turn_before(self, offset: int, arrivals: range) -> int:
+        """Just before that of the first message from that offset on, or of such an arrival."""
         own = np.concatenate([piece.arrivals for piece in self._pieces])
-        places = np.flatnonzero((own >= arrivals.start) & (own < arrivals.stop))
+        offsets = np.concatenate([piece.offsets for piece in self._pieces])
+        is_fresh = (own >= arrivals.start) & (own < arrivals.stop)
+        places = np.flatnonzero(is_fresh | (offsets >= offset))
         return int(self.turns[places[0]]) - 1 if len(places) else _NEVER
 
     def pop(self, count: int) -> list[Messages]:
@@ -63,18 +65,16 @@ class Queue:
 
 
 def next_slice(
-    unfinished: Sequence[Queue], finished: Sequence[Queue], too_fresh: range
+    unfinished: Sequence[Queue], finished: Sequence[Queue], limits: Sequence[int]
 ) -> tuple[Messages, Ints] | None:
     """What no message still to come can precede, and its usual times.
 
     More is to come in the `unfinished`, of which none may be empty. They keep their newest
-    messages, which need later ones to be compared with. What arrived at a time `too_fresh` stays.
+    messages, which need later ones to be compared with. No turn after any of the `limits` goes.
     """
     free = [queue.size - min(LOOKAHEAD, queue.size // 2) for queue in unfinished]
     ends = (queue.turns[count - 1] for queue, count in zip(unfinished, free, strict=True))
-    horizon = min(ends, default=_NEVER)
-    for queue in [*unfinished, *finished] if too_fresh else ():
-        horizon = min(horizon, queue.turn_before(too_fresh))
+    horizon = min([*ends, *limits], default=_NEVER)
     pieces, usual, turns = [], [], []
     for queue, most in zip([*unfinished, *finished], free + [_NEVER] * len(finished), strict=True):
         if count := min(most, int(queue.turns.searchsorted(horizon, "right"))):

@@ -79,6 +79,11 @@ class JoinSettings(Section):
         return self.window_ms // 2 + self.grace_ms
 
     @property
+    def seconds_between_questions(self) -> float:
+        """To the broker, about where a topic ends."""
+        return min(max(self.window_ms / 20_000, 0.1), 1.0)
+
+    @property
     def id_of_labels(self) -> str | None:
         return _or_else(self.label_id, self.id)
 

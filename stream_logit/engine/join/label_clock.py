@@ -30,10 +30,9 @@ class LabelClock:
         self.time = self.last_label = 0
         self.arrivals: Ints = np.zeros(0, np.int64)  # Kafka's timestamps of the last labels
         self.is_silent = False
-        self.ask_every = min(max(settings.window_ms / 20_000, 0.1), 1.0)  # seconds
         self._recent: Ints = np.zeros(0, np.int64)
         self._ends: dict[int, int] | None = None
-        self._ends_time, self._next_question = 0, -math.inf
+        self._ends_time = 0
 
     def note(self, taken: Taken) -> None:
         self._recent = np.append(self._recent, taken.times[-WITNESSES:])[-WITNESSES:]
@@ -58,10 +57,8 @@ class LabelClock:
             self._ends, self.time = None, max(self.time, self._time_at_the_end())
 
     def _ask_for_ends(self) -> None:
-        if self._clock.monotonic() >= self._next_question:
-            self._next_question, asked_at = self._clock.monotonic() + self.ask_every, self._now
-            if (ends := self._labels.partitions.ends_now()) is not None:
-                self._ends, self._ends_time = ends, asked_at
+        if (ends := self._labels.confirm_ends()).time > self._ends_time:
+            self._ends, self._ends_time = ends
 
     def _time_at_the_end(self) -> int:
         quiet = self._ends_time - int(self.arrivals.max(initial=0))

@@ -67,8 +67,8 @@ class Join:
         waiting = self._waiting = self._waiting or self._events.poll(idle)
         self.took_labels, count = False, self._count_ripe()
         if not waiting or count < waiting.size:
-            is_blocked = waiting and not count
-            self._take_labels(min(idle, self._label_clock.ask_every) if is_blocked else 0)
+            longest = min(idle, self._settings.seconds_between_questions)
+            self._take_labels(longest if waiting and not count else 0)
             count = self._count_ripe()
         if not waiting:
             return None
