@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from stream_logit.compiled.jit import Bytes, called, inline, intrinsic
+from stream_logit.compiled.jit import Bytes, called, inline, intrinsic, wide
 
 SLACK = 8
 _WORD = ir.IntType(64)
@@ -92,13 +92,11 @@ def put_byte(typing: Any, buffer: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic
-def first_marked_byte(typing: Any, marks: Any) -> Any:
-    """The place of the first byte that is not zero, or 8."""
-
+def first_set_bit(typing: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
+        return builder.cttz(values[0], ir.IntType(1)(0))
 
-    return types.int64(types.uint64), generate
+    return types.uint64(types.uint64), generate
 
 
 @intrinsic
@@ -106,12 +104,18 @@ def fold(typing: Any, value: Any) -> Any:
     """The two halves of a 128-bit product, combined: every input bit reaches every output bit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(builder.zext(values[0], wide), wide(int(_ODD)))
-        high = builder.trunc(builder.lshr(product, wide(64)), _WORD)
+        double = ir.IntType(128)
+        product = builder.mul(builder.zext(values[0], double), double(int(_ODD)))
+        high = builder.trunc(builder.lshr(product, double(64)), _WORD)
         return builder.xor(high, builder.trunc(product, _WORD))
 
     return types.uint64(types.uint64), generate
+
+
+@inline
+def first_marked_byte(marks: np.uint64) -> int:
+    """The place of the first byte that is not zero, or 8."""
+    return wide(first_set_bit(marks) >> np.uint64(3))
 
 
 @inline

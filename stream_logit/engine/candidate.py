@@ -41,8 +41,8 @@ class Candidate:
         self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock
     ) -> Model:
         snapshot, now = self.to_serve(settings), clock.now()
-        intercept = float(snapshot.rows[0] @ snapshot.mix)
         return Model(
+            needs=settings.model.beyond_linear,  # from the first version on, and not by surprise
             name=settings.model_name,
             version=self.version,
             records=self.records,
@@ -56,7 +56,7 @@ class Candidate:
                 "records": settings.features.fields().model_dump(mode="json"),
                 "model": settings.model.model_dump(mode="json"),
             },
-            intercept=intercept + sampling_shift(settings),
+            intercept=snapshot.intercept + sampling_shift(settings),
             clip=None if math.isinf(snapshot.clip) else snapshot.clip,
         ).model_copy(update=snapshot.by_name())
 

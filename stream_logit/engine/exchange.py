@@ -10,6 +10,8 @@ from stream_logit.learning.learner import Learner
 from stream_logit.learning.merge import Share, merge
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.trees.forest import Forest
+from stream_logit.learning.trees.grove import FOREST
 from stream_logit.settings.schema import Settings
 
 _FADING = 0.25
@@ -30,6 +32,7 @@ class Contribution:
     uses: Floats
     shifts: Floats
     facts: dict[str, Any]
+    forest: Forest | None = None
 
     @staticmethod
     def of(state: State, settings: Settings) -> "Contribution":
@@ -39,9 +42,8 @@ class Contribution:
         learner.restore(state)
         shares = PublishedMix(state.arrays.get("published_mix")).shares
         snapshot = learner.freeze(shares if settings.model.alpha_floor == "auto" else None)
-        return Contribution(
-            snapshot, learner.vocabulary.uses(), learner.recent_shifts(), state.facts
-        )
+        uses, shifts = learner.vocabulary.uses(), learner.recent_shifts()
+        return Contribution(snapshot, uses, shifts, state.facts, Forest.saved(state, FOREST))
 
     @property
     def learned(self) -> int:

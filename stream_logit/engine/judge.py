@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_logit.compiled.jit import Floats, Slots
 from stream_logit.engine.timeline import NEVER, Frozen, Timeline
+from stream_logit.learning.blend import Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
@@ -15,11 +16,12 @@ _LEAST_JUDGED = 128
 
 
 class Judge:
-    """`served` gives the published figures, `latest` the mix, and `on_trial` the gate's verdict."""
+    """`served` gives the published figures, `latest` the mixes, `on_trial` the gate's verdict."""
 
     def __init__(self, learner: Learner, wait: int) -> None:
         self._learner = learner
         self.mix, self.trial = PublishedMix(), Trial()
+        self.blend = Blend() if learner.settings.beyond_linear else None
         self.served, self.latest = Timeline(wait), Timeline(wait)
         self.on_trial: Frozen | None = None
         self._credit = _JUDGED_IN_FULL
@@ -36,14 +38,20 @@ class Judge:
         trial = self.on_trial.since if self.on_trial and self.on_trial.since > time else NEVER
         return min(self.served.next_change(time), self.latest.next_change(time), trial)
 
-    def score(self, batch: Batch, live_slots: Slots | None, time: int) -> Floats | None:
-        """The logits of the model that was served at that time, if there was one."""
+    def score(
+        self, read: Batch, batch: Batch, live_slots: Slots | None, time: int
+    ) -> Floats | None:
+        """The logits of the model that was served at that time, if there was one.
+
+        `batch` is what was `read`, with the learner's bins and crosses.
+        """
         scored: dict[Snapshot, Floats] = {}
 
         def logits_of(frozen: Frozen) -> Floats:
             if frozen.snapshot not in scored:
+                given = read if frozen.snapshot.terms else batch
                 slots = self._slots(frozen, batch, live_slots)
-                scored[frozen.snapshot] = frozen.snapshot.score(batch, slots)
+                scored[frozen.snapshot] = frozen.snapshot.score(given, slots)
             return scored[frozen.snapshot]
 
         latest, served = self.latest.at(time), self.served.at(time)
@@ -58,13 +66,16 @@ class Judge:
         """It costs more than scoring, so a fast stream is sampled. The logits, if it judged all."""
         self._credit += batch.size * _JUDGED_SHARE
         count = min(batch.size, int(self._credit))
-        if not frozen.snapshot.has_lanes or count < min(batch.size, _LEAST_JUDGED):
+        if not (frozen.snapshot.has_lanes or self.blend) or count < min(batch.size, _LEAST_JUDGED):
             return None
         self._credit -= count
         part = batch.cut(0, count)
         slots = None if live_slots is None else live_slots[: len(part.keys)]
-        logits, lanes = frozen.snapshot.score_lanes(part, self._slots(frozen, part, slots))
-        self.mix.judge(lanes, part.labels, part.weights, self._learner.settings.shards)
+        logits, parts = frozen.snapshot.score_parts(part, self._slots(frozen, part, slots))
+        if frozen.snapshot.has_lanes:
+            self.mix.judge(parts, part.labels, part.weights, self._learner.settings.shards)
+        if self.blend:
+            self.blend.learn(parts, part.labels, part.weights)
         return logits if count == batch.size else None
 
     def _slots(self, frozen: Frozen, batch: Batch, live_slots: Slots | None) -> Slots | None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +16,22 @@ from stream_logit.engine.account import Account
 from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.publisher import Publisher
-from stream_logit.engine.roles import Peers, epoch_of, role_of
+from stream_logit.engine.roles import LEADER, Peers, epoch_of, role_of
+from stream_logit.learning.blend import TREES, Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
-from stream_logit.model.features import RecordRules
+from stream_logit.learning.terms.crosses import spans
+from stream_logit.learning.trees.forest import Forest
+from stream_logit.learning.trees.grove import FOREST, Grove
+from stream_logit.learning.trees.sample import MOST_RECORDS
+from stream_logit.model.features import MAX_FEATURES, RecordRules, too_many_pairs
 from stream_logit.model.published import Model
 from stream_logit.quality.advice import Advice
 from stream_logit.quality.drift import DriftDetector
 from stream_logit.quality.drift_report import DriftEvent, what_moved
 from stream_logit.quality.health.watch import FieldWatch
 from stream_logit.quality.review import Review
+from stream_logit.records.batch import Batch
 from stream_logit.records.reading import Reading
 from stream_logit.settings.schema import Settings
 
@@ -80,8 +87,13 @@ class Pipeline:
         self._settings, self._clock = settings, clock
         self.role = role_of(shard, settings.model.shards, exchange or Exchange(settings))
         self.learner = Learner(settings.model, settings.features)
-        self.review = Review(self.learner)
-        self.publisher = Publisher(settings, self.learner, self.role)
+        if self.learner.terms.bins:
+            self.learner.terms.bins.surveys = self.role.publishes
+        self.grove = None
+        if settings.model.trees:
+            self.grove = Grove(settings.model.seed, clock, grows=self.role.publishes)
+        self.review = Review(self.learner, self.grove)
+        self.publisher = Publisher(settings, self.learner, self.role, self.grove)
         self.account, self._health = Account(settings), FieldWatch()
         self.offsets: dict[int, int] = {}  # the source's own, if there is one
         self._drift = DriftDetector()
@@ -96,19 +108,28 @@ class Pipeline:
     def start_from(self, model: Model) -> None:
         """A warm start."""
         check_warm_start(model, self._settings)
-        self.learner.start_from(Snapshot.served(model, self._settings.model), model.records)
+        start = Snapshot.served(model, self._settings.model)
+        self.learner.start_from(start, model.records)
+        if self.grove and start.trees and (published := self.publisher.judge.blend):
+            forest = replace(start.trees.forest, rows=min(model.records, MOST_RECORDS))
+            self.grove.begin_with(forest, RecordRules(self._settings.features))
+            for blend in (self.grove.blend, published) if self.grove.forest else ():
+                blend.say[TREES] = start.trees.factors
 
     def learn(
         self, reading: Reading, room: Callable[[], int] = lambda: sys.maxsize
     ) -> Iterator[Outcome]:
         """Stops wherever `is_due` turns true or `room` runs out, to be published exactly there."""
         publisher, shift = self.publisher, sampling_shift(self._settings)
+        reading, at_a_time = self.learner.terms.admit(reading)
         reading = reading.rejecting_only_from(self._read_before)
         times, first = self._times(reading), self.learned
 
         def until_something_is_due() -> int:
             publisher.catch_up(self.learned, self.offsets)
+            self._follow_the_leader()
             limits, done = [room(), self._until_due(self.role.peers())], self.learned - first
+            limits += [at_a_time or sys.maxsize, self.grove.room if self.grove else sys.maxsize]
             until_rehearsal = publisher.next_rehearsal - self.learned
             if done < len(times):
                 change = publisher.judge.next_change(times[done])
@@ -119,8 +140,13 @@ class Pipeline:
 
         for piece in reading.pieces(until_something_is_due):
             batch, own = piece.batch, times[self.learned - first :][: piece.batch.size]
-            scores, time = self.learner.learn(batch), int(own[0]) if len(own) else 0
-            published = publisher.judge.score(batch, scores.slots, time) if batch.size else None
+            wide = self.learner.terms.widen(batch, learn=True)
+            scores, time = self.learner.learn(wide), int(own[0]) if len(own) else 0
+            judged = batch, wide, scores.slots, time
+            published = publisher.judge.score(*judged) if batch.size else None
+            if self.grove:
+                scores = scores._replace(live=self.grove.score(wide, scores.live, learn=True))
+                self.grove.add(batch, self.learner.vocabulary, self.learned + batch.size)
             publisher.known_until = int(own[-1]) if len(own) else publisher.known_until
             drifts = list(map(self._drift_event, self._drift.watch(scores.steady, batch.labels)))
             logits = scores.live + shift, None if published is None else published + shift
@@ -132,6 +158,25 @@ class Pipeline:
             is_time = publisher.known_until >= publisher.next_rehearsal_time
             if self.learned >= publisher.next_rehearsal and is_time:
                 publisher.rehearse(self.learned, self.offsets)
+
+    def score(self, batch: Batch) -> Floats:
+        """By the live model. Changes nothing."""
+        terms, logits = self.learner.terms, [np.zeros(0)]
+        for start, stop in spans(sizes := terms.sizes(batch, admit=False)):
+            if sizes[start:stop].max() > MAX_FEATURES:
+                raise too_many_pairs()
+            wide = terms.widen(batch.cut(start, stop), learn=False)
+            linear = self.learner.score(wide).live
+            logits.append(self.grove.score(wide, linear, learn=False) if self.grove else linear)
+        return np.concatenate(logits) + sampling_shift(self._settings)
+
+    def _follow_the_leader(self) -> None:
+        """It sets the quantiles and grows the trees for all."""
+        if not self.role.publishes and (leader := self.role.peers().get(LEADER)):
+            if self.learner.terms.bins:
+                self.learner.terms.bins.adopt(leader.facts.get("bin_edges", {}))
+            if self.grove:
+                self.grove.follow(leader.forest)
 
     def _note_changes(self) -> None:
         self.account.note_changes(standing := self._health.standing)
@@ -178,11 +223,14 @@ class Pipeline:
         return Release(True, self.publisher.release(self.learned, self.offsets, peers))
 
     def live(self) -> Candidate:
-        return self._as_candidate(self.learner.freeze())
+        frozen, grove = self.learner.freeze(), self.grove
+        if grove and grove.forest:
+            frozen = frozen.blended(grove.blend, grove.forest)
+        return self._as_candidate(frozen)
 
     def publishable(self) -> Candidate:
         """What a release would freeze now, the gate and other shards aside. Changes nothing."""
-        return self._as_candidate(self.publisher.frozen())
+        return self._as_candidate(self.publisher.blended(self.publisher.frozen()))
 
     def _as_candidate(self, snapshot: Snapshot) -> Candidate:
         version = max(1, self.publisher.version + self.has_news)
@@ -204,6 +252,7 @@ class Pipeline:
             },
         }
         own = State(facts, {"drift": np.array(self._drift.table)}) | self.account.save()
+        own = own | self.grove.save() if self.grove else own
         return self.learner.save() | self.publisher.save() | self._health.save() | own
 
     def restore(self, state: State) -> None:
@@ -211,9 +260,19 @@ class Pipeline:
         self._rollback, self.role.epoch = facts.get("rollback"), epoch_of(facts)
         self._read_before = {int(p): at for p, at in facts.get("read_before", {}).items()}
         self.learner.restore(state)
+        state = self._restore_trees(state)
         self.publisher.restore(state)
         self.account.restore(state)
         self._health.restore(state, RecordRules(self._settings.features))
         self._note_changes()
         self._count_at_release = facts["count_at_release"]
         self._drift = DriftDetector(state.arrays["drift"].copy())
+
+    def _restore_trees(self, state: State) -> State:
+        """The blends go with the trees, since the weights may have had little say beside them."""
+        if self.grove:
+            self.grove.begin_with(Forest.saved(state, FOREST), RecordRules(self._settings.features))
+            if self.grove.forest:
+                self.grove.blend = Blend(state.arrays["blend_live"])
+                return state
+        return state.without(arrays=("blend_",)) if FOREST in state.facts else state

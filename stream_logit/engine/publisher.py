@@ -11,9 +11,11 @@ from stream_logit.engine.judge import Judge
 from stream_logit.engine.roles import Peers, Role
 from stream_logit.engine.served import Served
 from stream_logit.engine.timeline import MOST_KEPT, Frozen
+from stream_logit.learning.blend import Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.trees.grove import Grove
 from stream_logit.settings.schema import Settings
 
 _FIRST_REHEARSAL, _LONGEST_REHEARSAL, _SHORTEST_STAND_IN = 32, 10_000, 1000
@@ -26,8 +28,10 @@ class Publisher:
     that were frozen long ago, however many records come in one publishing interval.
     """
 
-    def __init__(self, settings: Settings, learner: Learner, role: Role) -> None:
-        self._settings, self._learner, self._role = settings, learner, role
+    def __init__(
+        self, settings: Settings, learner: Learner, role: Role, grove: Grove | None
+    ) -> None:
+        self._settings, self._learner, self._role, self._grove = settings, learner, role, grove
         self._averaging = Averaging(learner, role.shard, role.publishes)
         self._wait = settings.join.wait_ms if settings.join.topic else 0
         self.judge = Judge(learner, self._wait)
@@ -59,7 +63,7 @@ class Publisher:
     def rehearse(self, learned: int, offsets: dict[int, int]) -> None:
         """Until the first release they grow ever longer, and stand in for a candidate."""
         if self._has_released:
-            self.judge.latest.add(self._as_of_now(self.frozen()))
+            self.judge.latest.add(self._as_of_now(self.blended(self.frozen())))
         else:
             self._hold(Candidate(self.frozen(), {self._role.shard: learned}, dict(offsets)))
         if self._stands_in:
@@ -79,7 +83,9 @@ class Publisher:
         by_time, least = self._settings.publish.every_seconds, _LONGEST_REHEARSAL
         if self._wait and learned > (least := _SHORTEST_STAND_IN):
             self.next_rehearsal_time = self.known_until + self._wait // MOST_KEPT
-        is_needed = by_time and (self._wait or self._learner.weights.columns > 1)
+        is_needed = by_time and (
+            self._wait or self._learner.weights.columns > 1 or self.judge.blend
+        )
         span = max(least, self._learner.vocabulary.size) if is_needed else sys.maxsize
         self.next_rehearsal = learned + (span if self._has_released else min(span, learned))
 
@@ -159,6 +165,7 @@ class Publisher:
         self._hold(Candidate(mean, counts, offsets, uses=uses))
 
     def _hold(self, candidate: Candidate) -> None:
+        candidate = replace(candidate, snapshot=self.blended(candidate.snapshot))
         if self._settings.publish.gate and candidate.uses is None:
             candidate = replace(candidate, uses=self._learner.vocabulary.uses())
         self.earlier, self.candidate = self.candidate, candidate
@@ -170,10 +177,14 @@ class Publisher:
         has_lanes = self._learner.weights.columns > 1
         return self._learner.freeze(self.judge.mix.shares if has_lanes else None)
 
+    def blended(self, snapshot: Snapshot) -> Snapshot:
+        forest = self._grove.forest if self._grove else None
+        return snapshot.blended(self.judge.blend, forest) if self.judge.blend else snapshot
+
     def contribution(self, state: State) -> Contribution:
         """For the other shards of this process, once `state` is committed."""
-        shifts = self._learner.recent_shifts()
-        return Contribution(self.frozen(), state.arrays["uses"], shifts, state.facts)
+        shifts, forest = self._learner.recent_shifts(), self._grove.forest if self._grove else None
+        return Contribution(self.frozen(), state.arrays["uses"], shifts, state.facts, forest)
 
     def save(self) -> State:
         facts = {
@@ -185,6 +196,8 @@ class Publisher:
             "warnings": self.warnings,
         }
         state = State(facts, {"published_mix": self.judge.mix.shares.copy()})
+        if self.judge.blend:
+            state |= State({}, {"blend_published": self.judge.blend.table.copy()})
         if not self._wait:
             return state
         about = {"known_until": self.known_until, "kept_for": self._kept_for}
@@ -193,7 +206,9 @@ class Publisher:
     @property
     def _kept_for(self) -> list[str]:
         """Under other settings, the versions kept may hold a field that is now to be ignored."""
-        return [str(self._wait), *self._settings.features.ignore]
+        model = self._settings.model
+        beyond = [str(getattr(model, name)) for name in model.beyond_linear]
+        return [str(self._wait), *self._settings.features.ignore, *beyond]
 
     def restore(self, state: State) -> None:
         facts = state.facts
@@ -204,6 +219,8 @@ class Publisher:
         self.pin = Pin(*facts["pin"]) if facts.get("pin") else None
         self._judged_at = facts["judged_at"]
         self.judge.mix = PublishedMix(state.arrays["published_mix"].copy())
+        if self.judge.blend:
+            self.judge.blend = Blend(state.arrays.get("blend_published"))
         rate = self._settings.model.negative_sample_rate
         if facts.get("kept_for") == self._kept_for and facts.get("sample_rate", rate) == rate:
             self.judge.served.restore(state)

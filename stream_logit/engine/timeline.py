@@ -5,13 +5,15 @@ whose labels nobody had then, so scoring with it would flatter. Without a join e
 and only the newest is kept.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Table
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.trees.forest import Forest, Trees
 from stream_logit.records.names import Names
 
 NEVER = np.iinfo(np.int64).max
@@ -50,13 +52,19 @@ class Timeline:
 
     def save(self) -> State:
         """Arrays are named by time, so a checkpoint sends each only once."""
-        arrays, facts = dict[str, Table](), []
+        arrays, facts = dict[str, Table](), list[dict[str, Any]]()
         for snapshot, _, since in self.kept:
             names = snapshot.names.compact()
             parts = {name: getattr(snapshot, name) for name in _ARRAYS}
             parts |= {"names": names.data, "name_lengths": names.lengths().astype(np.uint16)}
             arrays |= {f"kept-{since}-{name}": part for name, part in parts.items()}
             facts.append({"since": since, "clip": min(snapshot.clip, 1e308)})
+            if snapshot.unblended is not None:
+                arrays[f"kept-{since}-unblended"] = snapshot.unblended
+            if snapshot.trees:
+                trees = snapshot.trees.forest.save(f"kept-{since}")
+                facts[-1] |= trees.facts | {"factors": snapshot.trees.factors}
+                arrays |= trees.arrays
         return State({"kept": facts}, arrays)
 
     def restore(self, state: State) -> None:
@@ -67,4 +75,9 @@ class Timeline:
             )
             names = Names.packed(data, lengths.astype(np.int64))
             snapshot = Snapshot(names, names.keys(), rows, mix, scaling, each["clip"])
+            forest = Forest.saved(State(each, state.arrays), name := f"kept-{each['since']}")
+            trees = Trees(forest, tuple(each["factors"])) if forest else None
+            snapshot = replace(
+                snapshot, trees=trees, unblended=state.arrays.get(f"{name}-unblended")
+            )
             self.kept.append(Frozen(snapshot, 0, each["since"]))

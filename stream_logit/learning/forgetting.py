@@ -1,4 +1,6 @@
-"""Takes the fields that are now ignored out of a saved learner."""
+"""Takes out of a saved learner what the settings no longer ask for."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from stream_logit.model.features import RecordRules, Role
 from stream_logit.records.names import Names
 
 
-def still_wanted(names: Names, rules: RecordRules) -> Flags:
+def not_ignored(names: Names, rules: RecordRules) -> Flags:
     """The rules are asked once for each field, not for each of its values."""
     if not rules.settings.ignore or not len(names.starts):
         return np.ones(len(names.starts), np.bool_)
@@ -20,14 +22,14 @@ def still_wanted(names: Names, rules: RecordRules) -> Flags:
     _, firsts, which = np.unique(paths.keys(), return_index=True, return_inverse=True)
     roles = [rules.role(path.decode()) for path in paths.take(firsts).each()]
     wanted: Flags = np.array([role is not Role.IGNORE for role in roles])[which]
-    wanted |= data[starts] == ord("i")
+    wanted |= np.isin(data[starts], list(b"ix"))  # the intercept; and a cross has two paths
     return wanted
 
 
-def without_ignored(state: State, rules: RecordRules) -> State:
+def with_only(state: State, wanted: Callable[[Names], Flags]) -> State:
     arrays = dict(state.arrays)
     names = stored_names(arrays, "")
-    kept = still_wanted(names, rules)
+    kept = wanted(names)
     if not kept.all():
         numbers = numeric_slots(names)
         _keep_names(arrays, "", kept)
@@ -39,7 +41,7 @@ def without_ignored(state: State, rules: RecordRules) -> State:
             staying = kept[arrays["surveyed"]]
             arrays["surveys"] = arrays["surveys"][staying]
             arrays["surveyed"] = np.cumsum(kept)[arrays["surveyed"][staying]] - 1
-    kept = still_wanted(stored_names(arrays, "window_"), rules)
+    kept = wanted(stored_names(arrays, "window_"))
     if not kept.all():
         _keep_names(arrays, "window_", kept)
         arrays["window_values"] = arrays["window_values"][kept]

@@ -9,13 +9,14 @@ import numpy as np
 from stream_logit.base.errors import SettingsError
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Flags, Floats, Ints, Slots, Table
-from stream_logit.learning.forgetting import still_wanted, stored_names, without_ignored
+from stream_logit.learning.forgetting import not_ignored, stored_names, with_only
 from stream_logit.learning.mixing import LiveMix
 from stream_logit.learning.running import CLIP
 from stream_logit.learning.scaler import Move, Scaler, leave_raw
 from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot, numeric_slots, rescale
 from stream_logit.learning.standardize import Scaled
 from stream_logit.learning.step import Schedule
+from stream_logit.learning.terms.terms import Terms
 from stream_logit.learning.vocabulary import INTERCEPT_NAME, Vocabulary
 from stream_logit.learning.weights import Lanes, OneFloor, Scores
 from stream_logit.model.features import RecordRules
@@ -40,8 +41,11 @@ class Learner:
         self.part = 1 / settings.shards
         self._hold_features(Names.of([INTERCEPT_NAME]), np.zeros(1))
         self._rules = RecordRules(fields)
+        self.terms = Terms(settings, self._rules)  # the batches that it is given have them added
         # Tells whether a saved state was learned under the same rules.
         rules = fields.model_dump_json(include=set(FieldSettings.model_fields))
+        if settings.bins or settings.crosses:
+            rules += settings.model_dump_json(include={"bins", "crosses"})
         self._fields_digest = zlib.crc32(rules.encode())
         self.scaler = Scaler(settings.max_features + 1, self._rules)
         self._window: list[Batch] = []
@@ -210,7 +214,8 @@ class Learner:
 
     def start_from(self, start: Snapshot, steps: int) -> None:
         """Begins at a finished model's weights, with steps small enough to keep them."""
-        start = start.take(np.flatnonzero(still_wanted(start.names, self._rules)))
+        self.terms.adopt(start.names)
+        start = start.take(np.flatnonzero(self._wanted(start.names)))
         self.steps = max(steps, _WARM_STEPS)
         uses = np.full(len(start.keys), float(_WARM_STEPS))
         self._hold_features(start.names, uses)
@@ -222,11 +227,15 @@ class Learner:
         self.weights.start_from(weights[:, 0], uses)
         self._settling = self.settings.standardize and math.isinf(start.clip) and len(numbers) > 0
 
+    def _wanted(self, names: Names) -> Flags:
+        return not_ignored(names, self._rules) & self.terms.still_made(names)
+
     def take_features(self, merged: Snapshot, uses: Floats, steps: int) -> None:
         """Begins where several shards together left off."""
         kept = np.sort(np.argsort(-uses[1:], kind="stable")[: self.settings.max_features]) + 1
         kept = np.concatenate([[0], kept])
         merged = merged.as_learned.take(kept)
+        self.terms.adopt(merged.names)
         self.steps, self._window = steps, []
         self._hold_features(merged.names, uses[kept])
         self._reset_scaler()
@@ -261,12 +270,13 @@ class Learner:
             "fields": self._fields_digest,
             "sample_rate": self.settings.negative_sample_rate,
         }
-        return State(facts, arrays)
+        return State(facts, arrays) | self.terms.save()
 
     def restore(self, state: State) -> None:
-        """The floor, the sample rate and the fields' rules may have changed since."""
+        """The floor, the sample rate, the fields' rules and the terms may have changed since."""
         same_rules = state.facts.get("fields") == self._fields_digest
-        state = state if same_rules else without_ignored(state, self._rules)
+        self.terms.restore(state)
+        state = state if same_rules else with_only(state, self._wanted)
         facts, arrays = state.facts, state.arrays
         names = stored_names(arrays, "")
         self._hold_features(names, arrays["uses"], facts["hand"], facts["evictions"])

@@ -69,19 +69,43 @@ def _reweigh(shares: Vector, losses: Vector, rate: float, spread: float) -> Vect
 
 
 @inline
-def _newton_step(table: Floats, z: Vector, error: float, curvature: float) -> None:
-    """`θ += P·z · error / d` and `P -= curvature · P·z (P·z)ᵀ / d`; `d = 1 + curvature · zᵀP·z`."""
-    store(table, _SCRATCH, z)
+def importance_of(weight: float, numbers: Floats) -> float:
+    """A record's weight against the recent mean of them, which it counts towards."""
+    numbers[_SEEN] += 1
+    numbers[_MEAN_WEIGHT] += (weight - numbers[_MEAN_WEIGHT]) * (
+        1 / min(numbers[_SEEN], _LOSS_HORIZON)
+    )
+    return float(min(weight / numbers[_MEAN_WEIGHT], 10.0))
+
+
+@inline
+def newton_step(
+    table: Floats,
+    size: int,
+    theta: int,
+    scratch: int,
+    z: Vector,
+    sign: float,
+    miss: float,
+    importance: float,
+    growth: float,
+) -> None:
+    """`θ += P·z · error / d` and `P -= curvature · P·z (P·z)ᵀ / d`; `d = 1 + curvature · zᵀP·z`.
+
+    P is the table's first `size` rows. `miss` is the probability given to the wrong class.
+    """
+    error, curvature = importance * sign * miss, importance * max(miss * (1 - miss), miss / 4)
+    store(table, scratch, z)
     direction = zeros()
-    for lane in range(LANES):
-        direction += load(table, lane) * table[_SCRATCH, lane]
+    for lane in range(size):
+        direction += load(table, lane) * table[scratch, lane]
     damping = 1 / (1 + curvature * max(total(direction * z), 0.0))
-    store(table, _STACK, load(table, _STACK) + direction * (error * damping))
+    store(table, theta, load(table, theta) + direction * (error * damping))
     root = direction * np.sqrt(curvature * damping)  # a square keeps P exactly symmetric
-    store(table, _SCRATCH, root)
-    for lane in range(LANES):
-        grown = load(table, lane) + load(_DIAGONAL, lane) * 1e-6
-        store(table, lane, grown - root * table[_SCRATCH, lane])
+    store(table, scratch, root)
+    for lane in range(size):
+        grown = load(table, lane) + load(_DIAGONAL, lane) * growth
+        store(table, lane, grown - root * table[scratch, lane])
 
 
 @kernel
@@ -97,11 +121,9 @@ def _combine(
         if weights[record] == 0 or not tame[record]:
             continue
 
-        numbers[_SEEN] += 1
+        importance = importance_of(weights[record], numbers)
         seen = numbers[_SEEN]
         recency = 1 / min(seen, _LOSS_HORIZON)
-        numbers[_MEAN_WEIGHT] += (weights[record] - numbers[_MEAN_WEIGHT]) * recency
-        importance = min(weights[record] / numbers[_MEAN_WEIGHT], 10.0)
         spread = 1e-4 if seen > 463 else (seen + 1) ** -1.5
         sign = 2.0 * labels[record] - 1
 
@@ -114,10 +136,8 @@ def _combine(
         favoured = stack_share * exp(0.5 * importance * lead)
         numbers[_STACK_SHARE] = (1 - spread) * favoured / (favoured + 1 - stack_share) + spread / 2
 
-        error = sigmoid(-sign * stacked)
-        curvature = max(error * (1 - error), error / 4)
-        bounded = clamp(lanes, _LOGIT_LIMIT)
-        _newton_step(table, bounded, importance * sign * error, importance * curvature)
+        miss, bounded = sigmoid(-sign * stacked), clamp(lanes, _LOGIT_LIMIT)
+        newton_step(table, LANES, _STACK, _SCRATCH, bounded, sign, miss, importance, 1e-6)
 
 
 @kernel

@@ -10,13 +10,16 @@ import numpy as np
 from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.jit import Floats, Ints, Keys, Slots, Table, inline, kernel
 from stream_logit.compiled.simd import WIDTH, load, store, total
+from stream_logit.learning.blend import MIXED, TREES, Blend
 from stream_logit.learning.clamping import Mixture, best_clamp
 from stream_logit.learning.index import build_index, find_slots, prefetch_ahead
 from stream_logit.learning.lanes import CONSTANTS, IS_LANE, LANES
 from stream_logit.learning.number_weights import NumberWeights
 from stream_logit.learning.sentinels import RAW_LIMIT
+from stream_logit.learning.terms.published import PublishedTerms
+from stream_logit.learning.trees.forest import Forest, Trees
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
-from stream_logit.model.features import Feature
+from stream_logit.model.features import TOKEN_KINDS, Feature
 from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
 from stream_logit.records.names import Names
@@ -43,6 +46,10 @@ class Snapshot:
     # By slot, for numbers with sentinels. `unclamped` is the model before it was fitted to them.
     mixtures: dict[int, Mixture] = field(default_factory=dict)
     unclamped: "Snapshot | None" = None
+    trees: Trees | None = None
+    unblended: Floats | None = None  # the mix, before a blend changed it
+    # That of a published model finds its own bins and crosses, and takes batches as they are read.
+    terms: PublishedTerms | None = None
 
     @staticmethod
     def of(model: Model, shift: float = 0.0) -> "Snapshot":
@@ -53,7 +60,9 @@ class Snapshot:
             rows[slot] = term.weight, term.center, 1 / term.scale
         packed, clip = Names.of(names), math.inf if model.clip is None else model.clip
         weights, scaling = rows[:, :1].copy(), rows[:, 1:].copy()
-        return Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip)
+        own = Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip)
+        terms = PublishedTerms(model) if model.bins or model.crosses else None
+        return replace(own, trees=Trees.of(model), terms=terms)
 
     @staticmethod
     def served(model: Model, settings: ModelSettings) -> "Snapshot":
@@ -75,13 +84,30 @@ class Snapshot:
         return replace(self, rows=rows, scaling=scaling, mixtures=mixtures, unclamped=self)
 
     def take(self, slots: Ints) -> "Snapshot":
-        rows, scaling = self.rows[slots], self.scaling[slots]
-        return Snapshot(
-            self.names.take(slots), self.keys[slots], rows, self.mix, scaling, self.clip
+        return replace(
+            self,
+            names=self.names.take(slots),
+            keys=self.keys[slots],
+            rows=self.rows[slots],
+            scaling=self.scaling[slots],
+            mixtures={},
+            unclamped=None,
         )
 
+    def blended(self, blend: Blend, forest: Forest | None) -> "Snapshot":
+        mix = blend.say[MIXED] * self.mix
+        if self.has_lanes:
+            mix[:LANES] += blend.say[:LANES]
+        whole, early = blend.say[TREES].tolist()
+        trees = Trees(forest, (whole, early)) if forest else None
+        return replace(self, mix=mix, unblended=self.mix, trees=trees)
+
+    @property
+    def intercept(self) -> float:
+        return float(self.rows[0] @ self.mix) + (self.trees.constant if self.trees else 0.0)
+
     def without_negligible(self, least: float) -> "Snapshot":
-        """Leaves out the categories and words whose weight is smaller than this."""
+        """Leaves out the categories, words, bins and crosses whose weight is smaller than this."""
         if not least:
             return self
         is_kept = abs(self.weights) >= least
@@ -106,21 +132,34 @@ class Snapshot:
     @cached_property
     def weights(self) -> Floats:
         if not self.has_lanes:
-            return self.rows[:, 0]
+            return self.rows[:, 0] if self.unblended is None else self.rows[:, 0] * self.mix[0]
         weights = np.empty(len(self.rows))
         _mix_rows(self.rows, self.mix, weights)
         return weights
 
     def score(self, batch: Batch, slots: Slots | None = None) -> Floats:
-        logits = np.empty(batch.size)
-        _score(self.weights, *self._entries(batch, slots), logits)
-        return logits
+        def by_name(batch: Batch, slots: Slots | None = None) -> Floats:
+            logits = np.empty(batch.size)
+            _score(self.weights, *self._entries(batch, slots), logits)
+            return logits
 
-    def score_lanes(self, batch: Batch, slots: Slots | None) -> tuple[Floats, Floats]:
-        """Each record's logit, and its logit in each lane."""
-        logits, lanes = np.empty(batch.size), np.empty((batch.size, WIDTH))
-        _score_lanes(self.rows, self.mix, *self._entries(batch, slots), logits, lanes)
-        return logits, lanes
+        logits = self.terms.score(batch, by_name) if self.terms else by_name(batch, slots)
+        return logits + self.trees.score(batch) if self.trees else logits
+
+    def score_parts(self, batch: Batch, slots: Slots | None) -> tuple[Floats, Floats]:
+        """Each record's logit, and its logit in each lane and in a blend's other parts."""
+        logits, parts = np.empty(batch.size), np.zeros((batch.size, WIDTH))
+        if self.has_lanes:
+            _score_lanes(self.rows, self.mix, *self._entries(batch, slots), logits, parts)
+            if self.unblended is not None:
+                parts[:, MIXED] = np.einsum("rl,l->r", parts, self.unblended)
+        else:
+            _score(self.rows[:, 0], *self._entries(batch, slots), logits)
+            parts[:, MIXED], logits = logits, logits * self.mix[0]
+        if self.trees:
+            parts[:, TREES] = self.trees.forest.logits(batch)
+            logits += self.trees.score(batch)
+        return logits, parts
 
     def _entries(
         self, batch: Batch, slots: Slots | None
@@ -135,7 +174,7 @@ class Snapshot:
         center, per_unit = self.scaling[numbers].T
         columns = np.stack([self.weights[numbers], center, 1 / per_unit])
         numeric = NumberWeights(self.names.take(numbers), columns)
-        kinds: dict[str, Any] = {"numeric": numeric, "categorical": {}, "text": {}}
+        kinds: dict[str, Any] = {"numeric": numeric} | {kind: {} for kind in TOKEN_KINDS}
         is_large = len(self.keys) - len(numbers) > _EXACT_UP_TO
         weights = self.weights.round(_DECIMALS) + 0.0 if is_large else self.weights
         for name, slots, tokens in self.names.tokens_by_field():
@@ -143,7 +182,7 @@ class Snapshot:
             kinds[kind].setdefault(path, {}).update(
                 zip(tokens, weights[slots].tolist(), strict=True)
             )
-        return kinds
+        return kinds | self.trees.by_name() if self.trees else kinds
 
     def feature(self, slot: int) -> Feature:
         return Feature.decode(next(self.names.take(slice(slot, slot + 1)).each()))

@@ -26,10 +26,11 @@ MAX_FEATURES = 10_000
 MAX_WEIGHT = 1e6
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 WORD = re.compile(r"\w+")
+TIMES = " × "  # between a cross's two fields, and between its two categories
 
 
 class Feature(NamedTuple):
-    """`kind` is numeric, categorical or text; a number has no token."""
+    """`kind` is numeric, categorical, text, bins or crosses; a number has no token."""
 
     kind: str
     path: str
@@ -38,11 +39,15 @@ class Feature(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "numeric":
             return self.path
-        return f"{self.path}{'=' if self.kind == 'categorical' else ': '}{self.token}"
+        if self.kind == "crosses":
+            return TIMES.join(
+                map("{}={}".format, self.path.split(TIMES), self.token.split(TIMES, 1))
+            )
+        return f"{self.path}{_BEFORE_TOKEN[self.kind]}{self.token}"
 
     def encode(self) -> bytes:
-        """The kind's initial, the path, then 0xFF (which UTF-8 never uses) and the token."""
-        name = (self.kind[0] + self.path).encode()
+        """The kind's letter, the path, then 0xFF (which UTF-8 never uses) and the token."""
+        name = (_LETTERS[self.kind] + self.path).encode()
         return name if self.kind == "numeric" else name + b"\xff" + self.token.encode()
 
     @staticmethod
@@ -51,7 +56,10 @@ class Feature(NamedTuple):
         return Feature(_KINDS[name[0]], path.decode(), token.decode())
 
 
-_KINDS = {ord(kind[0]): kind for kind in ("numeric", "categorical", "text")}
+_LETTERS = {"numeric": "n", "categorical": "c", "text": "t", "bins": "b", "crosses": "x"}
+_KINDS = {ord(letter): kind for kind, letter in _LETTERS.items()}
+_BEFORE_TOKEN = {"categorical": "=", "text": ": ", "bins": " in "}
+TOKEN_KINDS = tuple(_LETTERS)[1:]
 
 
 @dataclass
@@ -279,6 +287,14 @@ def _token(path: str, value: str | float) -> str:
 def _too_many_features() -> RecordError:
     return RecordError(
         "too_large", f"the record has over {MAX_FEATURES:,} features; list some in records.ignore"
+    )
+
+
+def too_many_pairs() -> RecordError:
+    return RecordError(
+        "too_large",
+        f"with its pairs the record has over {MAX_FEATURES:,} features; cross fewer fields, or "
+        "shorter lists, in model.crosses",
     )
 
 

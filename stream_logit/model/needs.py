@@ -6,7 +6,8 @@ from stream_logit.model.paths import PathRules
 from stream_logit.model.spellings import MISSING
 from stream_logit.settings.records import FieldSettings
 
-KNOWN_NEEDS = ("encoded", "exact_paths", "missing", "vectors")
+BEYOND_LINEAR = ("bins", "crosses", "trees")
+KNOWN_NEEDS = ("encoded", "exact_paths", "missing", "vectors", *BEYOND_LINEAR)
 
 
 def needs_of(settings: FieldSettings, paths: Iterable[str]) -> list[str]:
@@ -20,4 +21,4 @@ def needs_of(settings: FieldSettings, paths: Iterable[str]) -> list[str]:
         "missing": {"", *settings.missing} != MISSING,
         "vectors": settings.vectors,
     }
-    return [need for need in KNOWN_NEEDS if needed[need]]
+    return [need for need, is_needed in needed.items() if is_needed]

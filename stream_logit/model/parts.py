@@ -5,29 +5,30 @@ from itertools import islice
 from typing import Any
 
 from stream_logit.base.errors import StreamLogitError
+from stream_logit.model.features import TOKEN_KINDS
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import Model
 
-_KINDS = ("numeric", "categorical", "text")
+_ALWAYS, _LISTS = ("numeric", "categorical", "text"), ("tree_inputs", "trees")
 _PIECE = 2048  # weights encoded at a time, so that other threads are never kept waiting long
-# By kind and by the field's name as JSON (empty for numbers): runs of an object's members.
+# By kind and by the field's name as JSON (empty for numbers and lists): runs of members.
 _Share = dict[str, dict[bytes, list[bytes]]]
 
 
 def split_model(model: Model, max_bytes: int) -> list[bytes]:
     """The JSON of each part, none longer than `max_bytes`."""
-    head = model.model_dump(exclude=set(_KINDS))
-    room = max_bytes - len(encode_json(head)) - 96
+    head = model.model_dump(exclude={"numeric", *TOKEN_KINDS, *_LISTS})
+    room = max_bytes - len(encode_json(head)) - 96 - 64 * bool(model.needs)
     shares: list[_Share] = []
     used = room
     for kind, path, members in _pieces(model, room):
         size = len(path) + len(members) + 4
         if used + size > room:
-            shares.append({kind: {} for kind in _KINDS})
+            shares.append({kind: {} for kind in _ALWAYS})
             used = 0
         used += size
-        shares[-1][kind].setdefault(path, []).append(members)
-    shares = shares or [{kind: {} for kind in _KINDS}]
+        shares[-1].setdefault(kind, {}).setdefault(path, []).append(members)
+    shares = shares or [{kind: {} for kind in _ALWAYS}]
     return [
         _assembled(head | {"part": part, "parts": len(shares)}, share)
         for part, share in enumerate(shares)
@@ -39,15 +40,16 @@ def _assembled(head: dict[str, Any], share: _Share) -> bytes:
     for kind, fields in share.items():
         joined = ((path, b",".join(pieces)) for path, pieces in fields.items())
         inner = b",".join(b"%s:{%s}" % (path, text) if path else text for path, text in joined)
-        members.append(b'"%s":{%s}' % (kind.encode(), inner))
+        members.append((b'"%s":[%s]' if kind in _LISTS else b'"%s":{%s}') % (kind.encode(), inner))
     return b"{%s}" % b",".join(members)
 
 
 def join_parts(parts: Sequence[Model]) -> Model:
-    whole: dict[str, Any] = {kind: {} for kind in _KINDS}
+    whole: dict[str, Any] = {kind: {} for kind in ("numeric", *TOKEN_KINDS)}
+    whole |= {kind: [item for part in parts for item in getattr(part, kind)] for kind in _LISTS}
     for part in parts:
         whole["numeric"].update(part.numeric)
-        for kind in _KINDS[1:]:
+        for kind in TOKEN_KINDS:
             for path, weights in getattr(part, kind).items():
                 whole[kind].setdefault(path, {}).update(weights)
     return parts[0].model_copy(update=whole | {"part": 0, "parts": 1})
@@ -55,13 +57,22 @@ def join_parts(parts: Sequence[Model]) -> Model:
 
 def _pieces(model: Model, room: int) -> Iterator[tuple[str, bytes, bytes]]:
     groups: list[tuple[str, bytes, dict[str, Any]]] = [("numeric", b"", model.numeric)]
-    for kind in _KINDS[1:]:
+    for kind in TOKEN_KINDS:
         groups += [(kind, encode_json(path), held) for path, held in getattr(model, kind).items()]
     for kind, path, weights in groups:
         remaining = iter(weights.items())
         while piece := dict(islice(remaining, _PIECE)):
             for members in _halved_to_fit(piece, room - len(path) - 4):
                 yield kind, path, members
+    for kind in _LISTS:
+        for item in map(encode_json, getattr(model, kind)):
+            if len(item) > room - 4:
+                raise _too_small()
+            yield kind, b"", item
+
+
+def _too_small() -> StreamLogitError:
+    return StreamLogitError("The weights topic's max.message.bytes is too small. Raise it.")
 
 
 def _halved_to_fit(weights: dict[str, Any], room: int) -> Iterator[bytes]:
@@ -69,7 +80,7 @@ def _halved_to_fit(weights: dict[str, Any], room: int) -> Iterator[bytes]:
     if len(members) <= room:
         yield members
     elif len(weights) == 1:
-        raise StreamLogitError("The weights topic's max.message.bytes is too small. Raise it.")
+        raise _too_small()
     else:
         items, half = list(weights.items()), len(weights) // 2
         yield from _halved_to_fit(dict(items[:half]), room)

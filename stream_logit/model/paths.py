@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
 from stream_logit.settings.records import FieldSettings
@@ -38,7 +38,7 @@ class PathRules:
         wanted = [path for path, role in listed if role is not Role.IGNORE and "*" not in path]
         wanted += filter(None, self._own)
         self._holders = {parent for path in wanted for parent in prefixes(path)[:-1]}
-        self._sparse = _any_of([*settings.sparse, *settings.vectors])
+        self._is_sparse = covering([*settings.sparse, *settings.vectors])
         self._vectors = list(map(glob_regex, settings.vectors))
         self._encoded = list(map(glob_regex, settings.encoded))
         named = [*self._exact, *filter(None, self._own), *self._holders, *settings.encoded]
@@ -89,7 +89,7 @@ class PathRules:
 
     def is_sparse(self, path: str) -> bool:
         """Whether the number is 0 when absent: it or a parent is in `sparse` or `vectors`."""
-        return any(map(self._sparse.fullmatch, prefixes(path)))
+        return self._is_sparse(path)
 
     def is_vector(self, path: str) -> bool:
         return _first_met_at(path, self._vectors) and self.role(path) is Role.NUMERIC
@@ -113,6 +113,15 @@ def prefixes(path: str) -> list[str]:
 
 def glob_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+
+
+def covering(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Whether a path, or a parent of it, matches one of them."""
+    return partial(_is_covered, _any_of(patterns))
+
+
+def _is_covered(globs: re.Pattern[str], path: str) -> bool:
+    return any(map(globs.fullmatch, prefixes(path)))
 
 
 def _first_met_at(path: str, globs: list[re.Pattern[str]]) -> bool:

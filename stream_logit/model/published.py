@@ -6,10 +6,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -21,16 +23,19 @@ from typing_extensions import TypedDict
 
 from stream_logit.base.atomic_file import write_atomically
 from stream_logit.base.errors import StreamLogitError, quoted
+from stream_logit.model.contributions import Contributions
 from stream_logit.model.doubts import Doubt, Doubts
-from stream_logit.model.features import Feature, RecordRules
+from stream_logit.model.features import TIMES, TOKEN_KINDS, Feature, RecordRules
 from stream_logit.model.json_codec import encode_json
-from stream_logit.model.needs import KNOWN_NEEDS, needs_of
+from stream_logit.model.needs import BEYOND_LINEAR, KNOWN_NEEDS, needs_of
 from stream_logit.model.paths import DELETED
+from stream_logit.model.ranges import bounds_of
+from stream_logit.model.trees import Tree, TreeInput, check_inputs
 from stream_logit.settings.records import FieldSettings
 
 MODEL_FORMAT = 1
 FORMAT_WITH_NEEDS = 2
-_RAW_LIMIT = 1e100
+_DERIVED = ("rules", "_doubts", "_contributions")
 
 
 class Term(NamedTuple):
@@ -45,13 +50,28 @@ class NumericWeight(TypedDict):
     scale: Annotated[float, Field(gt=0)]
 
 
+def _checked_range(name: str) -> str:
+    bounds_of(name)
+    return name
+
+
+def _checked_cross(fields: str) -> str:
+    if len(paths := fields.split(TIMES)) != 2 or paths[0] == paths[1]:
+        raise ValueError(f"a cross is of two different fields, with {TIMES!r} between them")
+    return fields
+
+
+_Range = Annotated[str, AfterValidator(_checked_range)]
+_Crossed = Annotated[str, AfterValidator(_checked_cross)]
+
+
 class Model(BaseModel):
     """`logit = intercept + Σ weight · clamp((x - center) / scale, ±clip) + Σ weights present`."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: int = MODEL_FORMAT
-    needs: list[str] = Field(default=[], exclude_if=lambda needs: not needs)
+    needs: list[str] = Field(default=[], exclude_if=not_)
     name: str = "model"
     version: int = 1
     records: int = 0
@@ -66,14 +86,31 @@ class Model(BaseModel):
     numeric: dict[str, NumericWeight] = {}
     categorical: dict[str, dict[str, float]] = {}
     text: dict[str, dict[str, float]] = {}
+    bins: dict[str, dict[_Range, float]] = Field(default={}, exclude_if=not_)
+    crosses: dict[_Crossed, dict[str, float]] = Field(default={}, exclude_if=not_)
+    tree_inputs: list[TreeInput] = Field(default=[], exclude_if=not_)
+    trees: list[Tree] = Field(default=[], exclude_if=not_)
 
     @model_validator(mode="after")
     def _with_needs(self) -> Self:
         """Format 2 is for a model that a scorer of format 1 would misread, and for no other."""
-        paths = chain(self.numeric, self.categorical, self.text)
-        if needs := sorted({*self.needs, *needs_of(self._field_settings(), paths)}):
+        paths = self._paths()
+        beyond = [need for need in BEYOND_LINEAR if getattr(self, need)]
+        if self.parts == 1:
+            check_inputs(self.tree_inputs, self.trees)
+        if needs := sorted({*self.needs, *beyond, *needs_of(self._field_settings(), paths)}):
             vars(self).update(format=FORMAT_WITH_NEEDS, needs=needs)
         return self
+
+    def _paths(self) -> Iterator[str]:
+        crossed = (path for fields in self.crosses for path in fields.split(TIMES))
+        asked = (path for _, path, _ in self.tree_inputs)
+        return chain(self.numeric, self.categorical, self.text, self.bins, crossed, asked)
+
+    @property
+    def paths(self) -> frozenset[str]:
+        """Of the fields that it reads."""
+        return frozenset(self._paths())
 
     @field_serializer("numeric")
     def _as_dict(self, numeric: Mapping[str, NumericWeight]) -> dict[str, NumericWeight]:
@@ -82,9 +119,13 @@ class Model(BaseModel):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        for derived in ("rules", "_doubts"):
+        for derived in _DERIVED:
             vars(copy).pop(derived, None)
         return copy._with_needs()  # type: ignore[operator,no-any-return]
+
+    def __getstate__(self) -> dict[Any, Any]:
+        own = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        return super().__getstate__() | {"__dict__": own}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -131,7 +172,7 @@ class Model(BaseModel):
 
     def with_terms(self, terms: Iterable[tuple[Feature, Term]], **changes: Any) -> "Model":
         """A copy that holds these weights in place of its own."""
-        kinds: dict[str, dict[str, Any]] = {"numeric": {}, "categorical": {}, "text": {}}
+        kinds: dict[str, dict[str, Any]] = {kind: {} for kind in ("numeric", *TOKEN_KINDS)}
         for (kind, path, token), term in terms:
             if kind == "numeric":
                 kinds[kind][path] = term._asdict()
@@ -142,28 +183,30 @@ class Model(BaseModel):
     def terms(self) -> Iterator[tuple[Feature, Term]]:
         for path, numbers in self.numeric.items():
             yield Feature("numeric", path), Term(**numbers)
-        for kind, fields in (("categorical", self.categorical), ("text", self.text)):
-            for path, weights in fields.items():
-                for token, weight in weights.items():
-                    yield Feature(kind, path, token), Term(weight)
+        for kind, path, weights in self._token_weights():
+            for token, weight in weights.items():
+                yield Feature(kind, path, token), Term(weight)
+
+    def _token_weights(self) -> Iterator[tuple[str, str, dict[str, float]]]:
+        for kind in TOKEN_KINDS:
+            for path, weights in getattr(self, kind).items():
+                yield kind, path, weights
 
     @property
     def size(self) -> int:
         """The number of features."""
-        fields = [*self.categorical.values(), *self.text.values()]
-        return len(self.numeric) + sum(map(len, fields))
+        return len(self.numeric) + sum(len(weights) for _, _, weights in self._token_weights())
 
     def strongest(self, count: int = 20) -> list[tuple[str, float]]:
         """Feature names and weights, largest in size first."""
         numbers = ((path, term["weight"]) for path, term in self.numeric.items())
         found = heapq.nlargest(count, numbers, key=lambda pair: abs(pair[1]))
-        for kind, fields in (("categorical", self.categorical), ("text", self.text)):
-            for path, weights in fields.items():
-                least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)
-                strong = [pair for pair in weights.items() if abs(pair[1]) >= least]
-                if len(strong) > count:
-                    strong = heapq.nlargest(count, strong, key=lambda pair: abs(pair[1]))
-                found += [(str(Feature(kind, path, token)), weight) for token, weight in strong]
+        for kind, path, weights in self._token_weights():
+            least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)
+            strong = [pair for pair in weights.items() if abs(pair[1]) >= least]
+            if len(strong) > count:
+                strong = heapq.nlargest(count, strong, key=lambda pair: abs(pair[1]))
+            found += [(str(Feature(kind, path, token)), weight) for token, weight in strong]
         return heapq.nlargest(count, found, key=lambda pair: abs(pair[1]))
 
     @cached_property
@@ -189,16 +232,20 @@ class Model(BaseModel):
         return self.rules.read(self.rules.to_score(record)).features
 
     def _logit_of(self, features: Mapping[Feature, float]) -> float:
-        clip = math.inf if self.clip is None else self.clip
         logit = self.intercept
-        for (kind, path, token), value in features.items():
-            if kind != "numeric":
-                fields = self.categorical if kind == "categorical" else self.text
-                logit += fields.get(path, {}).get(token, 0.0)
-            elif term := self.numeric.get(path):
-                x = (max(-_RAW_LIMIT, min(value, _RAW_LIMIT)) - term["center"]) / term["scale"]
-                logit += term["weight"] * max(-clip, min(x, clip))
+        for _, added in self._contributions.of(features):
+            logit += added
         return logit
+
+    @cached_property
+    def _contributions(self) -> Contributions:
+        return Contributions(self)
+
+    def explain(self, record: Mapping[str, Any]) -> list[tuple[str, float]]:
+        """Features and what they add, largest in size first. With the intercept, the logit."""
+        found = self._contributions.of(self._features(record))
+        named = ((str(feature), added) for feature, added in found if added)
+        return sorted(named, key=lambda pair: -abs(pair[1]))
 
     def probability(self, record: Mapping[str, Any]) -> float:
         """Raises RecordError for a record that the daemon would reject, its label aside."""

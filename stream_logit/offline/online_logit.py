@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from stream_logit.base.errors import RecordError, SettingsError
 from stream_logit.compiled.jit import Floats
-from stream_logit.engine.candidate import sampling_shift
 from stream_logit.engine.driver import Driver
 from stream_logit.engine.memory import MemoryPartitions
 from stream_logit.engine.pipeline import Outcome, Pipeline
@@ -104,8 +103,7 @@ class OnlineLogit:
             examples.append(
                 Example(0, 0.0, {name.encode(): value for name, value in found.items()})
             )
-        logits = self._pipeline.learner.score(Batch.of(examples)).live
-        return list(probabilities(logits + sampling_shift(self.settings)).tolist())
+        return list(probabilities(self._pipeline.score(Batch.of(examples))).tolist())
 
     def model(self) -> Model:
         """What the daemon would publish now: the mix that stays good once it is frozen."""

@@ -37,6 +37,7 @@ class Advice(NamedTuple):
 ADVICE_KINDS = ["date", "formatted_number", "base64", "mixed", "id", "overlong"]
 ADVICE_KINDS += ["value_case", "sentinel", "magnitude", "third_label", "sparse_vector"]
 ADVICE_KINDS += ["one_class", "label_bursts", "published_lags", "no_history"]
+ADVICE_KINDS += ["bins", "crosses", "trees"]
 
 
 def about_features(names: Names, uses: Floats, evicting: bool, rules: RecordRules) -> list[Advice]:
@@ -55,6 +56,7 @@ def about_features(names: Names, uses: Floats, evicting: bool, rules: RecordRule
         for path, values in tokens.items()
         if (found := about_field(path, sorted(values), path in numbers, bool(rules.root)))
     ]
+    spread = [each for each in spread if each.kind not in ("bins", "crosses")]
     return [*advice, *_about_ids(spread, stride, uses[0], evicting)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from stream_logit.learning.learner import Learner
+from stream_logit.learning.trees.grove import Grove
 from stream_logit.quality.advice import (
     LARGEST,
     SMALLEST,
@@ -14,6 +15,7 @@ from stream_logit.quality.advice import (
     about_sentinels,
 )
 from stream_logit.quality.reading_advice import about_reading
+from stream_logit.quality.term_advice import about_terms
 from stream_logit.records.reader import Reader
 
 _LEAST_USES = 20  # before that, one wild value passes for a number's usual size
@@ -21,13 +23,14 @@ _MOST_NAMED = 20
 
 
 class Review:
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+    def __init__(self, learner: Learner, grove: Grove | None) -> None:
+        self._learner, self._grove = learner, grove
 
     def advice(self, reader: Reader) -> list[Advice]:
         held = self._learner.vocabulary
         found = about_features(held.names(), held.uses(), held.evictions > 0, reader.rules)
         found += filter(None, self._about_numbers())
+        found += about_terms(self._learner, self._grove)
         return found + about_overlong(reader.overlong_fields) + about_reading(reader)
 
     def _about_numbers(self) -> Iterator[Advice | None]:

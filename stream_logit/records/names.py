@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Ints, Keys, kernel
+from stream_logit.compiled.jit import Bytes, Ints, Keys, inline, kernel
 from stream_logit.compiled.words import (
     SLACK,
     copy_bytes,
@@ -71,10 +71,10 @@ class Names(NamedTuple):
                 yield bytes(view[start:end])
 
     def tokens_by_field(self) -> Iterator[tuple[bytes, Ints, list[str]]]:
-        """The categories and words, a few of one field at a time: its name, their places, them."""
+        """All but the numbers, a few of one field at a time: its name, their places, them."""
         data, starts, ends = self.compact()
         marks = np.flatnonzero(data == 0xFF)
-        places = np.flatnonzero(np.isin(data[starts], list(b"ct")))
+        places = np.flatnonzero(np.isin(data[starts], list(b"ctbx")))
         fields = Names(data, starts[places], marks).keys()
         order = np.argsort(fields, kind="stable")
         for first in range(0, len(order), _AT_A_TIME):
@@ -94,15 +94,25 @@ def _copy_names(source: Names, target: Names) -> None:
         copy_bytes(source.data, source.starts[k], length, target.data, target.starts[k])
 
 
+@inline
+def end_of_field(data: Bytes, start: int, end: int) -> int:
+    """The place of the mark before a name's token, or the name's end."""
+    mark, passed = start, 8
+    while passed == 8 and mark < end:
+        passed = first_zero_byte(~word_at(data, mark))
+        mark += passed
+    return min(mark, end)
+
+
+@inline
+def key_of(data: Bytes, start: int, end: int) -> np.uint64:
+    """A token is hashed on from its field's hash, which the writer of features has at hand."""
+    mark = end_of_field(data, start, end)
+    key = hash_bytes(data, start, mark, 0)
+    return hash_on(key, data, mark + 1, end) if mark < end else key
+
+
 @kernel
 def _hash_names(names: Names, keys: Keys) -> None:
-    """A token is hashed on from its field's hash, which the writer of features has at hand."""
     for k in range(len(keys)):
-        start, end = names.starts[k], names.ends[k]
-        mark, passed = start, 8
-        while passed == 8 and mark < end:
-            passed = first_zero_byte(~word_at(names.data, mark))
-            mark += passed
-        keys[k] = hash_bytes(names.data, start, min(mark, end), 0)
-        if mark < end:
-            keys[k] = hash_on(keys[k], names.data, mark + 1, end)
+        keys[k] = key_of(names.data, names.starts[k], names.ends[k])

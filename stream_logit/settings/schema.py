@@ -14,8 +14,10 @@ from pydantic import (
 
 from stream_logit.base.errors import SettingsError
 from stream_logit.settings.join import JoinSettings, leaving_out
-from stream_logit.settings.records import RecordSettings
+from stream_logit.settings.records import Patterns, RecordSettings
 from stream_logit.settings.section import KafkaName, Section, as_list
+
+_MOST_CROSSES = 1000
 
 
 def _as_floor(value: Any) -> object:
@@ -27,6 +29,17 @@ def _as_floor(value: Any) -> object:
     except (TypeError, ValueError):
         pass
     raise ValueError("must be auto, or a number from 0 to 1000000")
+
+
+def _as_pairs(value: Any) -> object:
+    pairs = [] if value is None else value
+    if not isinstance(pairs, list | tuple) or any(
+        not isinstance(pair, list | tuple) or len(pair) != 2 for pair in pairs
+    ):
+        raise ValueError("must be a list of pairs of paths or globs, such as [[site, device]]")
+    if len(pairs) > _MOST_CROSSES:
+        raise ValueError(f"takes at most {_MOST_CROSSES:,} pairs")
+    return pairs
 
 
 def _checked_address(address: str) -> str:
@@ -84,6 +97,16 @@ class ModelSettings(Section):
     """The share of negatives kept upstream. Probabilities are corrected to the true rate."""
     shards: int = Field(default=1, ge=1, le=256)
     """Learners to spread over the running instances."""
+    bins: Patterns = ()
+    """Numbers that also get a weight for each range of values. Takes paths and globs."""
+    crosses: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_as_pairs)] = ()
+    """Pairs of fields whose categories get a weight for each pair, such as `[[site, device]]`."""
+    trees: bool = False
+    """Grow boosted trees from recent records, and blend them in. Needs the `trees` extra."""
+
+    @property
+    def beyond_linear(self) -> list[str]:
+        return [name for name in ("bins", "crosses", "trees") if getattr(self, name)]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -129,8 +129,8 @@ class Executor:
 
 
 def has_ignored_fields(model: Model, settings: Settings) -> bool:
-    rules, paths = RecordRules(settings.features), (*model.numeric, *model.categorical, *model.text)
-    return bool(rules.settings.ignore) and any(rules.role(path) is Role.IGNORE for path in paths)
+    rules = RecordRules(settings.features)
+    return bool(rules.settings.ignore) and Role.IGNORE in map(rules.role, model.paths)
 
 
 def owing_a_release(state: State) -> State:

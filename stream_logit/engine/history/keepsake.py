@@ -10,6 +10,7 @@ from stream_logit.engine.account import PREFIX
 from stream_logit.engine.candidate import Candidate
 from stream_logit.engine.history.index import Kept
 from stream_logit.learning.learner import Learner
+from stream_logit.learning.trees.grove import FOREST
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings
 
@@ -17,6 +18,8 @@ _MODEL = "published_model"
 # Of a shard's place in its topics, and not of what it has learned.
 _OWN_ARRAYS = (PREFIX, "kept-", "label_arrivals")
 _OWN_FACTS = ("join", "kept", "kept_for", "known_until", "pin", "rollback", "read_before")
+# Only some states have these, and then with arrays that are not their own.
+_ABOUT_ARRAYS = (FOREST, "binned")
 
 
 class Keepsake(NamedTuple):
@@ -62,4 +65,5 @@ def what_was_learned(state: State) -> State:
 
 
 def what_is_own(state: State) -> State:
-    return State(state.facts, {k: v for k, v in state.arrays.items() if k.startswith(_OWN_ARRAYS)})
+    arrays = {k: v for k, v in state.arrays.items() if k.startswith(_OWN_ARRAYS)}
+    return State(state.facts, arrays).without(_ABOUT_ARRAYS)

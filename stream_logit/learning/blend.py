@@ -1,0 +1,51 @@
+"""How much say each part of a model has, by online Newton regression on the parts' logits."""
+
+import numpy as np
+
+from stream_logit.compiled.functions import clamp, sigmoid
+from stream_logit.compiled.jit import Bytes, Floats, kernel
+from stream_logit.compiled.simd import WIDTH, load, total
+from stream_logit.learning.lanes import LANES
+from stream_logit.learning.mixing import importance_of, newton_step
+
+# The parts are the lanes, their mix, all the trees, and the first of them.
+MIXED, PARTS = LANES, LANES + 3
+TREES = slice(MIXED + 1, PARTS)
+# Rows of the table, after the covariance.
+_SAY, _SCRATCH, _NUMBERS = range(PARTS, PARTS + 3)
+_DOUBT = np.array([0.001] * LANES + [0.1] * 3)  # the variance of each say, at first and at most
+_FORGETTING = 1e-6  # the share of that which comes back with each record
+_LOGIT_LIMIT = 30.0
+
+
+class Blend:
+    """It begins with all the say for the mix."""
+
+    def __init__(self, table: Floats | None = None) -> None:
+        self.table = np.zeros((_NUMBERS + 1, WIDTH)) if table is None else table.copy()
+        if table is None:
+            self.table[:PARTS, :PARTS], self.table[_SAY, MIXED] = np.diag(_DOUBT), 1
+
+    @property
+    def say(self) -> Floats:
+        return self.table[_SAY]  # type: ignore[no-any-return]
+
+    def learn(self, parts: Floats, labels: Bytes, weights: Floats) -> Floats:
+        """Each record's logit, by the blend as it stood before the record."""
+        logits = np.empty(len(labels))
+        _learn(self.table, parts, labels, weights, logits)
+        return logits
+
+
+@kernel
+def _learn(table: Floats, parts: Floats, labels: Bytes, weights: Floats, logits: Floats) -> None:
+    for record in range(len(labels)):
+        logits[record] = total(load(table, _SAY) * load(parts, record))
+        if weights[record] == 0:
+            continue
+        importance = importance_of(weights[record], table[_NUMBERS])
+        bounded, sign = clamp(load(parts, record), _LOGIT_LIMIT), 2.0 * labels[record] - 1
+        error = sigmoid(-sign * total(load(table, _SAY) * bounded))
+        newton_step(table, PARTS, _SAY, _SCRATCH, bounded, sign, error, importance, 0.0)
+        for part in range(PARTS):
+            table[part, part] += _FORGETTING * _DOUBT[part] * (table[part, part] < _DOUBT[part])

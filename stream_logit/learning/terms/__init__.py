@@ -1,0 +1,1 @@
+"""Bins and crosses: categories that are made from a record's own features."""

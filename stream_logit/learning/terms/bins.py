@@ -1,0 +1,172 @@
+"""Gives each chosen number two categories: its round step, and its quantile."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats, Ints, Keys, inline, kernel
+from stream_logit.compiled.words import copy_few_bytes, hash_on, put_byte
+from stream_logit.learning.terms.edges import (
+    FIRST_STEP,
+    LEADING_BITS,
+    QUANTILES,
+    STEP_ENDS,
+    STEP_NAMES,
+    SURVEYED,
+    quantile_edges,
+    quantile_names,
+)
+from stream_logit.learning.terms.fields import Fields
+from stream_logit.learning.terms.widening import add_category, copy_record, trimmed, with_room
+from stream_logit.model.features import MAX_NAME_BYTES, Feature
+from stream_logit.records.batch import Batch
+from stream_logit.records.names import Names
+
+MOST_BINNED = 1000
+_LONGEST_RANGE = 54  # with the mark before it
+_KIND, _STEPS, _DONE = Feature("bins", "").encode()[0], len(STEP_NAMES), SURVEYED + 1
+
+
+class _Tables(NamedTuple):
+    """By field. `ranges` has the steps' names, and then each field's quantiles'."""
+
+    stems: Keys
+    edges: Floats
+    ranges: Names
+    longest: int
+
+
+class Bins:
+    """A number's quantiles are set once, from its first values or by `adopt`."""
+
+    def __init__(self, is_wanted: Callable[[str], bool]) -> None:
+        def fits(path: str) -> bool:
+            return len(path.encode()) < MAX_NAME_BYTES - _LONGEST_RANGE and is_wanted(path)
+
+        self.fields, self.edges = Fields("numeric", fits, MOST_BINNED), dict[str, list[float]]()
+        self.surveys = True  # or another shard does
+        self._values, self._counts = np.zeros((MOST_BINNED, SURVEYED)), np.zeros(MOST_BINNED, int)
+
+    def adopt(self, edges: Mapping[str, list[float]]) -> None:
+        """For the numbers that have none yet."""
+        if new := [path for path in edges if path not in self.edges]:
+            self.fields.add(new)
+            for path in filter(self.fields.numbers.__contains__, new):
+                self.edges[path], self._counts[self.fields.numbers[path]] = edges[path], _DONE
+                vars(self).pop("_tables", None)
+
+    def names_of(self, path: str) -> set[str]:
+        if path not in self.fields.numbers:
+            return set()
+        return {*STEP_NAMES, *quantile_names(self.edges.get(path, []))}
+
+    @cached_property
+    def _tables(self) -> _Tables:
+        paths, names = list(self.fields.numbers), list(STEP_NAMES)
+        edges = np.full((len(paths), QUANTILES), np.inf)
+        for row, path in zip(edges, paths, strict=True):
+            own = self.edges.get(path, [])
+            row[: len(own)] = own
+            names += (quantile_names(own) + [""] * QUANTILES)[:QUANTILES]
+        stems = Names.of([Feature("bins", path).encode()[:-1] for path in paths])
+        ranges = Names.of([name.encode() for name in names])
+        longest = stems.lengths().max(initial=0) + 1 + ranges.lengths().max()
+        return _Tables(stems.keys(), edges, ranges, int(longest))
+
+    def widen(self, batch: Batch, *, learn: bool) -> Batch:
+        fields = self.fields.of(batch, admit=learn)
+        if not (count := 2 * int(np.count_nonzero(fields >= 0))):
+            return batch
+        if len(self._tables.stems) < len(self.fields.numbers):
+            del self._tables
+        longest = min(self._tables.longest + _LONGEST_RANGE, MAX_NAME_BYTES)
+        wide, bits = with_room(batch, count, count * longest), batch.values.view(np.uint64)
+        counts = self._counts if learn and self.surveys else np.full(MOST_BINNED, _DONE)
+        done, end = 0, len(batch.names.data)
+        while done < batch.size:
+            given = batch, bits, fields, self._tables
+            done, end = _add_bins(*given, self._values, counts, wide, done, end)
+            if len(full := np.flatnonzero(counts == SURVEYED)):
+                paths = list(self.fields.numbers)
+                self.adopt({paths[field]: quantile_edges(self._values[field]) for field in full})
+        return trimmed(wide)
+
+    def save(self) -> State:
+        counts = self._counts[: len(self.fields.numbers)] % _DONE
+        surveyed = {path: int(counts[field]) for path, field in self.fields.numbers.items()}
+        values = [self._values[field, :count] for field, count in enumerate(counts) if count]
+        facts = {"binned": list(surveyed.items()), "bin_edges": dict(self.edges)}
+        return State(facts, {"bin_surveys": np.concatenate([np.zeros(0), *values])})
+
+    def restore(self, state: State) -> None:
+        binned, start = state.facts.get("binned", ()), 0
+        self.fields.add(path for path, _ in binned)
+        for path, count in binned:
+            if (field := self.fields.numbers.get(path)) is not None:
+                self._values[field, :count] = state.arrays["bin_surveys"][start : start + count]
+                self._counts[field] = count
+            start += count
+        self.adopt(state.facts.get("bin_edges", {}))
+
+
+@kernel
+def _add_bins(
+    batch: Batch,
+    bits: Keys,
+    fields: Ints,
+    tables: _Tables,
+    surveys: Floats,
+    counts: Ints,
+    wide: Batch,
+    first: int,
+    end: int,
+) -> tuple[int, int]:
+    """Stops after a record that completes a survey. Returns the records and the bytes used."""
+    for record in range(first, len(batch.labels)):
+        at, has_completed = copy_record(batch, record, wide), False
+        for entry in range(np.uint64(batch.bounds[record]), np.uint64(batch.bounds[record + 1])):
+            if fields[entry] < 0:
+                continue
+            field, value = np.uint64(fields[entry]), batch.values[entry]
+            step = np.uint64(FIRST_STEP[bits[entry] >> np.uint64(64 - LEADING_BITS)])
+            step += np.uint64(value >= STEP_ENDS[step])
+            at, end = _add_bin(batch.names, entry, tables, field, step, wide, at, end)
+            quantile = np.uint64(_STEPS) + field * np.uint64(QUANTILES)
+            for edge in range(QUANTILES):
+                quantile += np.uint64(value >= tables.edges[field, edge])
+            if tables.ranges.ends[quantile] > tables.ranges.starts[quantile]:
+                at, end = _add_bin(batch.names, entry, tables, field, quantile, wide, at, end)
+            if counts[field] < SURVEYED:
+                surveys[field, counts[field]] = value
+                counts[field] += 1
+                has_completed |= counts[field] == SURVEYED
+        wide.bounds[record + 1] = at
+        if has_completed:
+            return record + 1, end
+    return len(batch.labels), end
+
+
+@inline
+def _add_bin(
+    names: Names,
+    entry: int,
+    tables: _Tables,
+    field: np.uint64,
+    which: np.uint64,
+    wide: Batch,
+    at: np.uint64,
+    start: int,
+) -> tuple[np.uint64, int]:
+    """Its name is the number's, of another kind, and then the range."""
+    data, ranges = wide.names.data, tables.ranges
+    mark = start + names.ends[entry] - names.starts[entry]
+    copy_few_bytes(names.data, names.starts[entry], mark - start, data, start)
+    put_byte(data, start, _KIND)
+    put_byte(data, mark, 0xFF)
+    first, last = ranges.starts[which], ranges.ends[which]
+    copy_few_bytes(ranges.data, first, last - first, data, mark + 1)
+    key, end = hash_on(tables.stems[field], ranges.data, first, last), mark + 1 + last - first
+    return add_category(wide, at, key, start, end), end

@@ -1,0 +1,85 @@
+"""Which of a batch's entries belong to chosen fields."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from stream_logit.compiled.jit import Ints, Keys, Slots, kernel
+from stream_logit.compiled.words import byte_at, hash_bytes
+from stream_logit.learning.index import build_index, place_of
+from stream_logit.model.features import Feature
+from stream_logit.records.batch import Batch
+from stream_logit.records.names import Names, end_of_field
+
+OTHER, _UNSEEN = -1, -2
+_MOST_REMEMBERED = 1 << 16  # fields that are not wanted
+_CATEGORY = ord("c")
+
+
+class Fields:
+    """Numbers the wanted fields of one kind in the order in which they first come, up to `most`."""
+
+    def __init__(self, kind: str, is_wanted: Callable[[str], bool], most: int) -> None:
+        self._kind, self._is_wanted, self._most = kind, is_wanted, most
+        self.numbers: dict[str, int] = {}
+        self.add(())
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.numbers) >= self._most
+
+    def add(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if not self.is_full and self._is_wanted(path):
+                self.numbers.setdefault(path, len(self.numbers))
+        self._keys, self._ids = np.zeros(1, np.uint64), np.full(1, _UNSEEN)
+        self._remember(list(self.numbers))
+
+    def _remember(self, paths: list[str]) -> None:
+        keys = Names.of([(self._kind[0] + path).encode() for path in paths]).keys()
+        ids = np.array([self.numbers.get(path, OTHER) for path in paths], np.int64)
+        self._keys, self._ids = np.append(self._keys, keys), np.append(self._ids, ids)
+        self._index = build_index(self._keys)
+
+    def of(self, batch: Batch, *, admit: bool) -> Ints:
+        """Each entry's field's number, or less than 0."""
+        ids, keys = np.empty(len(batch.keys), np.int64), np.empty(len(batch.keys), np.uint64)
+
+        def look_up() -> int:
+            tables = self._index, self._keys, self._ids
+            return _look_up(batch, self._kind == "numeric", *tables, keys, ids)
+
+        if look_up() and admit and not self.is_full:
+            unseen = np.flatnonzero(ids == _UNSEEN)
+            firsts = unseen[np.sort(np.unique(keys[unseen], return_index=True)[1])]
+            paths = [Feature.decode(name).path for name in batch.names.take(firsts).each()]
+            if len(self._keys) > _MOST_REMEMBERED:
+                self.add(())
+            for path in filter(self._is_wanted, paths):
+                if not self.is_full:
+                    self.numbers[path] = len(self.numbers)
+            self._remember(paths)
+            look_up()
+        return ids
+
+
+@kernel
+def _look_up(
+    batch: Batch, of_numbers: bool, index: Slots, known: Keys, numbers: Ints, keys: Keys, ids: Ints
+) -> int:
+    """Returns how many entries are of fields that it does not know."""
+    data, starts, ends = batch.names
+    unseen = 0
+    for entry in range(len(ids)):
+        ids[entry], key = OTHER, batch.keys[entry]
+        if math.isnan(batch.values[entry]) == of_numbers:
+            continue
+        if not of_numbers:
+            if byte_at(data, starts[entry]) != _CATEGORY:
+                continue
+            key = hash_bytes(data, starts[entry], end_of_field(data, starts[entry], ends[entry]), 0)
+        ids[entry] = numbers[index[place_of(index, known, key)]]
+        if ids[entry] == _UNSEEN:
+            keys[entry], unseen = key, unseen + 1
+    return unseen

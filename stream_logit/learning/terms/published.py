@@ -1,0 +1,68 @@
+"""The bins and crosses of a published model, which go by their names and by no settings."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stream_logit.compiled.jit import Flags, Floats, Ints, inline, kernel
+from stream_logit.learning.terms.crosses import Crosses, spans
+from stream_logit.learning.terms.fields import Fields
+from stream_logit.model.features import MAX_FEATURES
+from stream_logit.model.published import Model
+from stream_logit.model.ranges import Ranges
+from stream_logit.records.batch import Batch
+
+
+class PublishedTerms:
+    """Its batches are as they were read."""
+
+    def __init__(self, model: Model) -> None:
+        self._crosses = Crosses.named(list(model.crosses)) if model.crosses else None
+        self._binned = Fields("numeric", lambda _: True, len(model.bins))
+        self._binned.add(model.bins)
+        edges, sums, starts = list[float](), list[float](), [0]
+        for weights in model.bins.values():
+            ranges = Ranges(weights)
+            edges += [*ranges.edges, np.inf]
+            sums += [sum(map(weights.__getitem__, cover), 0.0) for cover in ranges.covers]
+            starts.append(len(edges))
+        self._steps = np.array(starts), np.array(edges), np.array(sums)
+
+    def too_large(self, batch: Batch) -> Flags:
+        if not self._crosses:
+            return np.zeros(batch.size, np.bool_)
+        return self._crosses.sizes(batch, admit=False) > MAX_FEATURES
+
+    def score(self, batch: Batch, by_name: Callable[[Batch], Floats]) -> Floats:
+        """`by_name` sums the weights of the entries. A record that is too large has no pair."""
+        logits = by_name(batch)
+        if self._crosses:
+            sizes = self._crosses.sizes(batch, admit=False)
+            fitting = np.flatnonzero(sizes <= MAX_FEATURES)
+            for start, stop in spans(sizes[fitting]):
+                some = fitting[start:stop]
+                logits[some] = by_name(self._crosses.widen(batch.take(some)))
+        _add_steps(batch, self._binned.of(batch, admit=False), *self._steps, logits)
+        return logits
+
+
+@inline
+def first_above(edges: Floats, start: int, stop: int, value: float) -> int:
+    """The last of these edges is infinite."""
+    size = stop - start
+    while size > 1:
+        half = size >> 1
+        start += half * (edges[np.uint64(start + half - 1)] <= value)
+        size -= half
+    return start
+
+
+@kernel
+def _add_steps(
+    batch: Batch, fields: Ints, starts: Ints, edges: Floats, sums: Floats, logits: Floats
+) -> None:
+    for record in range(len(logits)):
+        for entry in range(batch.bounds[record], batch.bounds[record + 1]):
+            if (field := fields[entry]) >= 0:
+                cell = first_above(edges, starts[field], starts[field + 1], batch.values[entry])
+                logits[record] += sums[cell]

@@ -1,0 +1,47 @@
+"""A copy of a batch, with room for more categories in each record."""
+
+import numpy as np
+
+from stream_logit.compiled.jit import inline
+from stream_logit.compiled.words import SLACK
+from stream_logit.records.batch import Batch
+from stream_logit.records.names import Names
+
+
+def with_room(batch: Batch, entries: int, name_bytes: int) -> Batch:
+    """New names go after the bytes of the old."""
+    count, old = len(batch.keys) + entries, batch.names.data
+    data = np.empty(len(old) + name_bytes + SLACK, np.uint8)
+    data[: len(old)] = old
+    return batch._replace(
+        bounds=np.zeros_like(batch.bounds),
+        values=np.empty(count),
+        keys=np.empty(count, np.uint64),
+        names=Names(data, *np.empty((2, count), np.int64)),
+    )
+
+
+def trimmed(wide: Batch) -> Batch:
+    used = slice(wide.bounds[-1])
+    return wide._replace(
+        values=wide.values[used], keys=wide.keys[used], names=wide.names.take(used)
+    )
+
+
+@inline
+def copy_record(batch: Batch, record: int, wide: Batch) -> np.uint64:
+    """Returns the place of its first new entry."""
+    at = np.uint64(wide.bounds[record])
+    for entry in range(np.uint64(batch.bounds[record]), np.uint64(batch.bounds[record + 1])):
+        wide.values[at], wide.keys[at] = batch.values[entry], batch.keys[entry]
+        wide.names.starts[at] = batch.names.starts[entry]
+        wide.names.ends[at] = batch.names.ends[entry]
+        at += np.uint64(1)
+    return at
+
+
+@inline
+def add_category(wide: Batch, at: np.uint64, key: np.uint64, start: int, end: int) -> np.uint64:
+    wide.values[at], wide.keys[at] = np.nan, key
+    wide.names.starts[at], wide.names.ends[at] = start, end
+    return at + np.uint64(1)

@@ -1,0 +1,103 @@
+"""A shard's trees: the sample, when to grow anew, and the newest forest."""
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from stream_logit.base.clock import Clock
+from stream_logit.base.logs import log
+from stream_logit.base.state import State
+from stream_logit.compiled.jit import Floats
+from stream_logit.compiled.simd import WIDTH
+from stream_logit.learning.blend import MIXED, TREES, Blend
+from stream_logit.learning.trees.forest import Forest
+from stream_logit.learning.trees.growing import grow
+from stream_logit.learning.trees.sample import MOST_RECORDS, Sample
+from stream_logit.learning.vocabulary import Vocabulary
+from stream_logit.model.paths import PathRules, Role
+from stream_logit.records.batch import Batch
+
+FOREST = "forest"
+_FIRST_RECORDS, _NEW_SHARE = 500, 4  # grown again once a quarter more records have come
+_REST = 3  # times as long as the growing took
+
+
+class Grove:
+    """With a clock it grows in the background, and rests. Without one, records alone say when."""
+
+    def __init__(self, seed: int, clock: Clock | None, *, grows: bool) -> None:
+        self._seed, self._clock, self._grows = seed, clock, grows
+        self.forest: Forest | None = None
+        self.blend = Blend()  # of the live model
+        self.sample, self.has_failed = Sample(), False
+        self.growing: threading.Thread | None = None
+        self._grown: list[Forest] = []
+        self.records_to_go, self._rests_until = _FIRST_RECORDS, 0.0
+
+    @property
+    def room(self) -> int:
+        """How many records may be added at once."""
+        return self.records_to_go if self._grows and not self._clock else sys.maxsize
+
+    def score(self, batch: Batch, linear: Floats, *, learn: bool) -> Floats:
+        """The live logits, given those of the weights alone."""
+        if not self.forest:
+            return linear
+        parts = np.zeros((batch.size, WIDTH))
+        parts[:, MIXED], parts[:, TREES] = linear, self.forest.logits(batch)
+        return self.blend.learn(parts, batch.labels, batch.weights * learn)
+
+    def add(self, batch: Batch, vocabulary: Vocabulary, learned: int) -> None:
+        """`learned` counts the batch."""
+        if not self._grows:
+            return
+        self.sample.add(batch)
+        self.records_to_go -= batch.size
+        if self.records_to_go <= 0 and self._is_rested():
+            least = _FIRST_RECORDS // _NEW_SHARE
+            self.records_to_go = min(max(learned // _NEW_SHARE, least), MOST_RECORDS // 2)
+            given = self.sample.rows(), vocabulary.names(), vocabulary.keys()
+            work = partial(self._grow, partial(grow, *given, self._seed, learned))
+            if self._clock:
+                self.growing = threading.Thread(target=work, name="trees", daemon=True)
+                self.growing.start()
+            else:
+                work()
+        if self._grown:
+            self.forest = self._grown.pop()
+
+    def follow(self, forest: Forest | None) -> None:
+        """Another shard's. Its own copy of the same one has its tables built already."""
+        if forest and not (self.forest and self.forest.grown_at == forest.grown_at):
+            self.forest = forest
+
+    def _is_rested(self) -> bool:
+        if self._grown or (self.growing and self.growing.is_alive()):
+            return False
+        return not self._clock or self._clock.monotonic() >= self._rests_until
+
+    def _grow(self, work: Callable[[], Forest | None]) -> None:
+        now = (self._clock or Clock()).monotonic
+        started = now()
+        try:
+            if forest := work():
+                forest.logits(Batch.of([]))  # builds its tables here
+                self._grown.append(forest)
+            self.has_failed = False
+        except Exception as error:
+            log.error("Growing trees failed (%r). Learning goes on, and it is tried again.", error)
+            self.has_failed = True
+        self._rests_until = now() + _REST * (now() - started)
+
+    def save(self) -> State:
+        if not self.forest:
+            return State({}, {})
+        return self.forest.save(FOREST) | State({}, {"blend_live": self.blend.table.copy()})
+
+    def begin_with(self, forest: Forest | None, rules: PathRules) -> None:
+        """It stays until the sample is large enough for a worthy successor."""
+        if forest and all(rules.role(each.path) is not Role.IGNORE for each in forest.inputs):
+            self.forest, self.records_to_go = forest, max(forest.rows // 2, _FIRST_RECORDS)

@@ -1,0 +1,57 @@
+"""What each feature of a record adds to the logit. This is the definition of a score."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import TYPE_CHECKING
+
+from stream_logit.model.features import MAX_FEATURES, TIMES, Feature, too_many_pairs
+from stream_logit.model.ranges import Ranges
+from stream_logit.model.trees import walk
+
+if TYPE_CHECKING:
+    from stream_logit.model.published import Model
+
+_RAW_LIMIT = 1e100
+_Features = Mapping[Feature, float]
+
+
+class Contributions:
+    def __init__(self, model: "Model") -> None:
+        self._numeric, self._bins, self._crosses = model.numeric, model.bins, model.crosses
+        self._tokens = {"categorical": model.categorical, "text": model.text}
+        self._clip = math.inf if model.clip is None else model.clip
+        self._inputs, self._trees = [Feature(*each) for each in model.tree_inputs], model.trees
+        self._ranges: dict[str, Ranges] = {}
+
+    def of(self, features: _Features) -> Iterator[tuple[Feature | str, float]]:
+        clip = self._clip
+        for feature, value in features.items():
+            kind, path, token = feature
+            if kind != "numeric":
+                yield feature, self._tokens[kind].get(path, {}).get(token, 0.0)
+                continue
+            if term := self._numeric.get(path):
+                x = (max(-_RAW_LIMIT, min(value, _RAW_LIMIT)) - term["center"]) / term["scale"]
+                yield feature, term["weight"] * max(-clip, min(x, clip))
+            if weights := self._bins.get(path):
+                if path not in self._ranges:
+                    self._ranges[path] = Ranges(weights)
+                for name in self._ranges[path].holding(value):
+                    yield Feature("bins", path, name), weights[name]
+        if self._crosses:
+            yield from self._of_pairs(features)
+        yield from walk(self._inputs, self._trees, features)
+
+    def _of_pairs(self, features: _Features) -> Iterator[tuple[Feature, float]]:
+        held, room = defaultdict(list), MAX_FEATURES - len(features)
+        for kind, path, token in features:
+            if kind == "categorical":
+                held[path].append(token)
+        for fields, weights in self._crosses.items():
+            firsts, seconds = (held.get(path, ()) for path in fields.split(TIMES))
+            if (room := room - len(firsts) * len(seconds)) < 0:
+                raise too_many_pairs()
+            for pair in map(TIMES.join, product(firsts, seconds)):
+                yield Feature("crosses", fields, pair), weights.get(pair, 0.0)
