@@ -8,12 +8,14 @@ from stream_logit.base.errors import RecordError, SettingsError, StreamLogitErro
 if TYPE_CHECKING:
     from stream_logit.kafka.store.follower import ModelFollower
     from stream_logit.model.published import Model
+    from stream_logit.offline.classifier import StreamLogitClassifier as StreamLogitClassifier
     from stream_logit.offline.evaluation import Evaluation, evaluate
     from stream_logit.offline.fitting import Fit, fit
     from stream_logit.offline.online_logit import OnlineLogit
     from stream_logit.settings.schema import Settings
     from stream_logit.settings.sources import load_settings
 
+# Without StreamLogitClassifier, or `import *` would need scikit-learn.
 __all__ = [
     "Evaluation",
     "Fit",
@@ -38,6 +40,7 @@ _HOMES = {
     "ModelFollower": "kafka.store.follower",
     "OnlineLogit": "offline.online_logit",
     "Settings": "settings.schema",
+    "StreamLogitClassifier": "offline.classifier",
     "evaluate": "offline.evaluation",
     "fit": "offline.fitting",
     "load_settings": "settings.sources",

@@ -8,7 +8,7 @@ import requests
 from playwright.sync_api import expect
 
 from stream_logit.demo.ports import free_port
-from stream_logit.web.server import WebServer
+from stream_logit.web.routes import dashboard
 from tests.support import streams
 from tests.support.browser import opened, plotted
 from tests.support.engine import Rig
@@ -24,7 +24,7 @@ def rig_with(settings=None):
 @contextmanager
 def showing(rig, **options):
     rig.look()
-    with WebServer(rig.monitor) as web, opened(web.url, **options) as page:
+    with dashboard(rig.monitor) as web, opened(web.url, **options) as page:
         yield page
 
 
@@ -162,7 +162,7 @@ def test_long_and_right_to_left_names_can_be_read_at_320_pixels():
 
 def test_behind_nginx_with_tls_a_password_and_a_prefix_without_its_slash(tmp_path):
     rig = rig_with({"http.token": "sésame"}).send(streams.steady(5000)).idle()
-    with WebServer(rig.monitor) as web, proxying(web.url, tmp_path) as url:
+    with dashboard(rig.monitor) as web, proxying(web.url, tmp_path) as url:
         with opened(url, http_credentials=LOGIN, ignore_https_errors=True) as page:
             expect(page.locator("#token")).to_be_focused()
             page.keyboard.type("wrong\n")

@@ -9,10 +9,11 @@ import sys
 
 import pytest
 
-from stream_logit import fit
+from stream_logit import Model, fit
 from stream_logit.files import rows
 from tests.support import oracles, streams
 from tests.support.offline import learned
+from tests.support.processes import COMMAND
 from tests.support.streams import write_csv
 
 RECORDS = [r | {"note": f"Grüße {n % 9}", "w": 1} for n, r in enumerate(streams.mixed(1500))]
@@ -91,3 +92,41 @@ def test_a_small_file_loads_no_kernels(model, tmp_path):
     code = "import sys; from stream_logit.cli.main import execute; "
     code += f"sys.exit(execute({words!r}) or 'numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("large_bytes", [1 << 30, 0])
+def test_explanations_sum_to_each_rows_logit(cli, model, tmp_path, monkeypatch, large_bytes):
+    monkeypatch.setattr(rows, "_LARGE_BYTES", large_bytes)
+    lines = [*streams.encoded(NEW), b'{"city": "Oslo"}', b"{broken"]
+    (file := tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
+    out = cli("predict", file, "--model", model, "--explain", 2, "--keep", "city").out
+    *scored, broken = csv.DictReader(io.StringIO(out))
+    plain = json.loads(model.read_text())
+    for row in scored:
+        parts = [float(row[k] or 0) for k in ("contribution_1", "contribution_2", "rest")]
+        assert abs(parts[0]) >= abs(parts[1]) and float(row["intercept"]) == plain["intercept"]
+        logit = plain["intercept"] + sum(parts)
+        assert oracles.sigmoid(logit) == pytest.approx(float(row["probability"]), abs=1e-12)
+    assert (scored[-1]["feature_1"], scored[-1]["feature_2"]) == ("city=Oslo", "")
+    assert float(scored[-1]["contribution_1"]) == plain["categorical"]["city"]["Oslo"]
+    assert set(broken.values()) == {""}
+
+
+def test_a_name_that_is_a_formula_stays_text_in_an_explanation(cli, tmp_path):
+    Model(intercept=0, categorical={"=cmd": {"a": -1}}).save(model := tmp_path / "m.json")
+    (file := tmp_path / "a.jsonl").write_text('{"=cmd": "a"}')
+    assert ",'=cmd=a,-1" in cli("predict", file, "--model", model, "--explain", 1).out
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_from_a_pipe_each_result_comes_before_the_next_row_is_sent(model, tmp_path, form):
+    header, *lines = write_csv(tmp_path / "a.csv", NEW[:4]).read_bytes().splitlines()
+    lines = [header + b"\n" + lines[0], *lines[1:]] if form == "csv" else streams.encoded(NEW[:4])
+    words, pipe = [*COMMAND, "predict", "-", "--model", model], subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, bufsize=0) as process:
+        for line, record in zip(lines, NEW, strict=False):
+            process.stdin.write(line + b"\n")
+            assert record is not NEW[0] or process.stdout.readline() == b"probability\n"
+            expected = oracles.probability(json.loads(model.read_text()), record)
+            assert float(process.stdout.readline()) == pytest.approx(expected)
+    assert process.returncode == 0

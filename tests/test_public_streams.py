@@ -6,6 +6,7 @@ from scipy.stats import gmean
 
 from stream_logit import evaluate, fit
 from stream_logit.learning.lanes import FLOORS
+from tests.support.offline import late_loss
 from tests.support.streams import real_streams
 
 
@@ -30,6 +31,17 @@ def test_the_published_mix_is_near_each_streams_best_floor(data):
     streams = real_streams(data)
     ratios = [loss(s, "auto") / min(loss(s, floor) for floor in FLOORS) for s in streams.values()]
     assert gmean(ratios) <= 1.03 and loss(streams["elec2"], "auto") <= 0.48
+
+
+@pytest.mark.long
+def test_bins_and_trees_close_the_gap_to_retrained_lightgbm(data):
+    streams = real_streams(data, "nonlinear.yaml").values()
+    plain, bins, both = (
+        np.array([late_loss(each, settings) / each["log_loss"]["lightgbm"] for each in streams])
+        for settings in ({}, {"model.bins": "*"}, {"model.bins": "*", "model.trees": True})
+    )
+    assert gmean(bins) <= 1.07 and gmean(both) <= 0.99 and max(both) <= 1.05
+    assert max(bins / plain) <= 1.01 and max(both / plain) <= 1.01
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 import zstandard
 
 from stream_logit import Model
-from stream_logit.admin.backup_file import Backup
 from stream_logit.engine.history.index import Index
 from stream_logit.engine.history.keepsake import Keepsake
 from stream_logit.engine.pipeline import Pipeline
+from stream_logit.files.backup import Backup
 from stream_logit.kafka.store.state_log import StateReader
 from stream_logit.settings.sources import validate_settings
 from tests.support.offline import read

@@ -40,13 +40,13 @@ def feed(
     if file == STANDARD_INPUT or (file.exists() and not file.is_file() and not file.is_dir()):
         rows = read_rows(file, checking)  # one by one, since a pipe may be slow
         return _send_each(cluster, settings, (_sendable(*row, file) for row in rows), rate, topic)
-    for lines, values, _ in read_chunks(file, checking, quiet=True):
+    for lines, values, *_ in read_chunks(file, checking, quiet=True):
         if max(map(len, values)) > _MAX_ROW_BYTES:
             for line, value in zip(lines, values, strict=True):
                 _sendable(line, value, file)
     with sending(cluster, settings, topic) as sender:
         pace = Pace(rate)
-        for _, values, _ in read_chunks(file, expected):
+        for _, values, *_ in read_chunks(file, expected):
             step = math.ceil(min(rate * _TICK_SECONDS, len(values))) if rate else len(values)
             for first in range(0, len(values), step):
                 pace.wait(len(some := values[first : first + step]))

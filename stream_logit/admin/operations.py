@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-from stream_logit.admin.backup_file import Backup
 from stream_logit.admin.resharding import reshard
 from stream_logit.admin.saved import (
     all_shards,
@@ -20,6 +19,7 @@ from stream_logit.engine.history.commands import published_anew
 from stream_logit.engine.pipeline import Pipeline
 from stream_logit.engine.ports import Checkpoint
 from stream_logit.engine.roles import LEADER, epoch_of
+from stream_logit.files.backup import Backup
 from stream_logit.kafka.client.cluster import LATEST, Cluster, Topic
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.state_log import DamagedStateError

@@ -12,7 +12,7 @@ import typer
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
-from stream_logit.cli import on_files, on_history, on_state, on_topics, parsing, serving
+from stream_logit.cli import evaluating, on_files, on_history, on_state, on_topics, parsing, serving
 
 app = typer.Typer(
     cls=parsing.Group,
@@ -22,9 +22,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (serving.run, serving.demo, serving.broker, serving.compile_),
+    "Run": (serving.run, serving.score, serving.demo, serving.broker, serving.compile_),
     "Topics": (on_topics.check, on_topics.feed, on_topics.show),
-    "Files, without a broker": (on_files.evaluate, on_files.predict, on_files.fit),
+    "Files, without a broker": (evaluating.evaluate, on_files.predict, on_files.fit),
     "Going back": (on_history.versions, on_history.rollback, on_history.pin, on_history.unpin),
     "Saved state": (on_state.export, on_state.import_, on_state.reset, on_state.replay),
 }

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.cli import options as o
 from stream_logit.cli.moments import FORMS, ResumeFrom, place_in_time
@@ -72,9 +73,14 @@ def import_(
     """Load an exported state under a name, for any number of shards."""
     settings = o.settings_from(config, assignments, servers, topic, name)
     from stream_logit.admin import operations
-    from stream_logit.admin.backup_file import Backup
+    from stream_logit.files.backup import Backup
 
     backup, confirm = Backup.load(file), o.confirmation(yes)
+    if not all("fixed" in state.facts for state in backup.states):
+        raise StreamLogitError(
+            f"{file} is from OnlineLogit.save, and belongs to no topic. Save the learner's "
+            "model(), and start the daemon with --warm-start."
+        )
     resume_at = None if resume_from is None else place_in_time(resume_from, "--resume-from")
     with o.connect(settings) as cluster:
         choices = {"keep_offsets": keep_offsets, "new_labels": new_labels}

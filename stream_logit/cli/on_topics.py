@@ -9,7 +9,7 @@ import typer
 
 from stream_logit.base.errors import SettingsError, StreamLogitError
 from stream_logit.cli import options as o
-from stream_logit.cli.printing import number, print_table, print_weights, printable
+from stream_logit.cli.printing import number, print_table, print_trees, print_weights, printable
 from stream_logit.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -169,3 +169,4 @@ def show(
     print_table(rows, "<>>>")
     print("\nStrongest weights (for a number, per standard deviation):")
     print_weights([*model.strongest(15), ("(intercept)", model.intercept)])
+    print_trees(model)

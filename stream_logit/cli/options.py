@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_logit.base.errors import SettingsError, StreamLogitError
+from stream_logit.base.errors import SettingsError, StreamLogitError, needs_extra
 from stream_logit.base.logs import configure_logging, log
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import load_settings
@@ -42,6 +42,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WarmStart = Annotated[
     Path | None, typer.Option(metavar="M.json", help="Start a new model from these weights.")
 ]
+ModelOut = Annotated[Path | None, typer.Option(metavar="M.json", help="Save the model.")]
+Plot = Annotated[Path | None, typer.Option(metavar="P.png", help="Draw a picture.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 # About the command line, which is parsed before the settings say how to log.
@@ -103,3 +105,10 @@ def confirmation(yes: bool) -> Callable[[str], None]:
             raise StreamLogitError("Nothing was changed." + " Pass --yes to go on." * (not answer))
 
     return confirm
+
+
+def check_plot(plot: Path | None) -> None:
+    if plot:
+        with needs_extra("plot"):
+            from stream_logit.offline.plots import check_picture_name
+        check_picture_name(plot)

@@ -2,10 +2,14 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import pydantic_core
 from rich.cells import cell_len
+
+from stream_logit.model.features import Feature
+from stream_logit.model.published import Model
 
 
 def print_json(value: object) -> None:
@@ -36,3 +40,10 @@ def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
 
 def print_weights(weights: Iterable[tuple[str, float]]) -> None:
     print_table([(f"{weight:+.4f}", printable(name)) for name, weight in weights], "><")
+
+
+def print_trees(model: Model) -> None:
+    if model.trees:
+        asked = Counter(model.tree_inputs[split.input] for tree in model.trees for split in tree)
+        most = ", ".join(printable(str(Feature(*each)), 40) for each, _ in asked.most_common(5))
+        print(f"\n{len(model.trees)} trees add to these weights. They ask most about {most}.")

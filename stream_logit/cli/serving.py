@@ -1,4 +1,4 @@
-"""Commands that keep running: run, demo and broker."""
+"""Commands that keep running: run, score, demo and broker."""
 
 import ctypes
 import gc
@@ -18,6 +18,7 @@ from stream_logit.cli import options as o
 from stream_logit.model.published import Model
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_SCORE_SETTINGS = {"http.address": "127.0.0.1:9465"}  # beside a daemon on the same machine
 _DEMO_SETTINGS = {
     "kafka.topic": "customers",
     "name": "churn",
@@ -79,6 +80,27 @@ def run(
 
     _tune_interpreter()
     Daemon(settings, start).run(stop)
+
+
+def score(
+    input_topic: Annotated[str, typer.Option(metavar="TOPIC", help="The records to score.")],
+    output_topic: Annotated[str, typer.Option(metavar="TOPIC", help="For their probabilities.")],
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    servers: o.Servers = None,
+    name: Annotated[str | None, typer.Option("--name", help="The model's name.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Copy to the result; repeatable.")
+    ] = None,
+) -> None:
+    """Write the probability of each record of a topic to another, with the published model."""
+    stop = _stop_on_signals()
+    settings = o.settings_from(config, assignments, servers, name=name, defaults=_SCORE_SETTINGS)
+    from stream_logit.scoring.job import Job
+    from stream_logit.scoring.service import ScoringService
+
+    _tune_interpreter()
+    ScoringService(Job(settings, input_topic, output_topic, tuple(keep or ()))).run(stop)
 
 
 def demo(

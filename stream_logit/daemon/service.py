@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stream_logit.base.logs import log
+from stream_logit.base.workers import Workers
 from stream_logit.daemon import watchers
 from stream_logit.daemon.context import Context
 from stream_logit.daemon.keeper import keep_topics
@@ -17,12 +18,13 @@ from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.client.group import Group
 from stream_logit.kafka.input import continuity
 from stream_logit.kafka.store.topics import prepare_topics
+from stream_logit.learning.trees.growing import lightgbm
 from stream_logit.model.published import Model
 from stream_logit.observe.monitor import Monitor
 from stream_logit.observe.view import ShardStatus
 from stream_logit.records.reader import binary_decoder
 from stream_logit.settings.schema import Settings
-from stream_logit.web.server import WebServer
+from stream_logit.web.routes import dashboard
 
 _CHECKPOINT_GRACE_SECONDS, _LEAVE_GRACE_SECONDS = 6.0, 1.5
 
@@ -33,22 +35,25 @@ class Daemon:
     def __init__(self, settings: Settings, warm_start: Model | None = None) -> None:
         self._topic = settings.input_topic
         binary_decoder(settings.records)
+        if settings.model.trees:
+            lightgbm()
         if warm_start:
             check_warm_start(warm_start, settings)
         self.monitor = Monitor(settings)
         self._wake, self._leave = threading.Event(), threading.Event()
         self._failure: BaseException | None = None
         clients = Clients(settings.kafka)
-        group = Group(clients, settings, self._wake.set)
-        self._context = Context(settings, clients, self.monitor, group, self._fail, warm_start)
+        group = Group(clients, settings.model_name, settings.state_topic, self._wake.set)
+        workers = Workers(self.monitor.troubles, self._fail)
+        self._context = Context(settings, clients, self.monitor, group, workers, warm_start)
         self._shards: dict[int, tuple[threading.Thread, threading.Event]] = {}
         self._member: threading.Thread | None = None
 
     def run(self, stop: threading.Event) -> None:
         """Returns within ten seconds of `stop` being set."""
-        with WebServer(self.monitor) as web:
+        with dashboard(self.monitor) as web:
             log.info("Dashboard: %s  Metrics: %smetrics", web.url, web.url)
-            self._context.start_thread("start", self._start)
+            self._context.workers.start("start", self._start)
             next_tick = time.monotonic()
             try:
                 while not stop.is_set() and self._failure is None:
@@ -70,7 +75,7 @@ class Daemon:
 
     def _start(self) -> None:
         context = self._context
-        if not context.keep_trying("input", self._prepare, self._leave):
+        if not context.workers.keep_trying("input", self._prepare, self._leave):
             return
         self._keep_running("input", partial(watchers.watch_input, context))
         self._keep_running("topics", partial(keep_topics, context))
@@ -78,12 +83,11 @@ class Daemon:
         self._keep_running("weights", partial(watchers.follow_published, context))
         warm_up(context.settings)
         self._member = self._keep_running("membership", context.group.stay)
-        context.start_thread("commands", partial(watchers.watch_commands, context, self._leave))
+        context.workers.start("commands", partial(watchers.watch_commands, context, self._leave))
         self._keep_running("peers", partial(watchers.follow_peers, context))
 
     def _keep_running(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
-        attempts = partial(self._context.keep_trying, name, partial(work, self._leave), self._leave)
-        return self._context.start_thread(name, attempts)
+        return self._context.workers.keep_running(name, work, self._leave)
 
     def _prepare(self) -> None:
         settings = self._context.settings
@@ -115,7 +119,7 @@ class Daemon:
             stop = threading.Event()
             self.monitor.set_shard(shard, ShardStatus())
             work = partial(own_shard, self._context, shard, stop)
-            self._shards[shard] = self._context.start_thread(f"shard {shard}", work), stop
+            self._shards[shard] = self._context.workers.start(f"shard {shard}", work), stop
         self.monitor.has_joined = has_joined
         if has_joined:
             self.monitor.trouble("membership", None)

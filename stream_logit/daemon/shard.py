@@ -41,7 +41,7 @@ def own_shard(context: Context, shard: int, stop: threading.Event) -> None:
             Shard(context, shard, stop, clients).run()
 
     try:
-        if not context.keep_trying(f"shard {shard}", one_tenure, stop):
+        if not context.workers.keep_trying(f"shard {shard}", one_tenure, stop):
             log.warning(NO_LAST_CHECKPOINT, shard)
     finally:
         context.monitor.set_shard(shard, None)
@@ -170,7 +170,7 @@ class Shard:
             self.commit(Checkpoint({}, self._unpublished))
             log.warning("Published version %d in the new topic.", self._unpublished.version)
         self._checkpoint(release=self._driver.pipeline.owes_a_release)  # pins `kafka.start`
-        if not context.refusals[self._name]:  # else only a checkpoint shows that it is over
+        if not context.workers.refusals[self._name]:  # else only a checkpoint shows that it is over
             context.monitor.trouble(self._name, None)
         while not self._stop.is_set():
             if seen != (seen := context.own_topics):
@@ -233,7 +233,7 @@ class Shard:
         if state := states.get(self._shard):
             self._hold(state)
         has_moved_on = checkpoint.offsets and checkpoint.offsets != self._first_offsets
-        if has_moved_on and self._context.refusals.pop(self._name, 0):
+        if has_moved_on and self._context.workers.refusals.pop(self._name, 0):
             self._context.monitor.trouble(self._name, None)
         if self.index:
             self._context.monitor.kept_versions = len(self.index.kept)

@@ -13,6 +13,9 @@ from stream_logit.engine.ports import Observer
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.trees.forest import Forest
+from stream_logit.model.features import Feature
+from stream_logit.model.trees import Split
 from stream_logit.observe.monitor import Monitor
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
@@ -31,21 +34,29 @@ def warm_up(settings: Settings) -> None:
     if settings.join.topic:
         Reader(settings.join.of_labels(settings.records)).read(Messages.of([None]))
         _warm_up_join()
-    small = settings.model.model_copy(update={"max_features": 8, "window": 2})
+    small = settings.model.model_copy(
+        update={"max_features": 8, "window": 2} | _terms_like(settings.model)
+    )
     settings = Settings(model=small, publish=PublishSettings(every_records=4))
     pipeline, partitions = Pipeline(settings), MemoryPartitions(2)
     split_batches([memoryview(b"")], [BatchHeader(0, 0)])
-    values = [b'{"label": %d, "x": %d, "c": "a"}' % (n % 2, n) for n in range(4)]
+    values = [b'{"label": %d, "x": %d, "c": "a", "d": "b"}' % (n % 2, n) for n in range(4)]
     for partition in partitions.positions:
         partitions.send(values, partition)
     driver = Driver(settings, pipeline, partitions, Monitor(settings))
     driver.turn()
     batch = driver.intake.reader.read(Messages.of(values)).batch
     Snapshot.of(pipeline.publishable().to_model(settings, {})).score(batch)
+    if small.trees:
+        Forest.of([Feature("numeric", "x")], [[Split(0, 0, True, 0, 0, 0, 0)]]).logits(batch)
     pipeline.restore(pipeline.save())
     _warm_up_messy_records(pipeline, driver.intake.reader)
     if small.shards > 1:
         merge([pipeline.publisher.contribution(pipeline.save()).share(1.0)] * 2, 8)
+
+
+def _terms_like(model: ModelSettings) -> dict[str, object]:
+    return {"bins": ("*",) * bool(model.bins), "crosses": (("*", "*"),) * bool(model.crosses)}
 
 
 def _warm_up_messy_records(pipeline: Pipeline, reader: Reader) -> None:
@@ -70,10 +81,11 @@ def _warm_up_join() -> None:
 
 
 def compile_all() -> None:
-    """For any settings: each floor, shards, the join, and the formats whose extras are there."""
+    """For any settings: floors, shards, the join, terms, trees, and each installed format."""
     join = JoinSettings(topic="labels", id="id")
     warm_up(Settings(model=ModelSettings(shards=2), join=join, records=RecordSettings(time="t")))
     warm_up(Settings(model=ModelSettings(alpha_floor=0.01, shards=2)))
+    warm_up(Settings(model=ModelSettings(bins=("*",), crosses=(("*", "*"),), trees=True)))
     with tempfile.TemporaryDirectory() as folder:
         for form, (name, schema) in _SCHEMAS.items():
             (file := Path(folder) / name).write_text(schema)

@@ -28,14 +28,14 @@ from stream_logit.observe.activity import readiness
 from stream_logit.observe.monitor import Monitor
 from stream_logit.quality.advice import Advice
 from stream_logit.settings.schema import Settings
-from stream_logit.web.server import WebServer
+from stream_logit.web.routes import dashboard
 
 _TURNS_A_SECOND = 5
 
 
 def run_demo(settings: Settings, duration: float | None, stop: threading.Event) -> None:
     """`duration` counts from the first record."""
-    with WebServer(Monitor(settings)):  # a port in use is better found before Kafka is started
+    with dashboard(Monitor(settings)):  # a port in use is better found before Kafka is started
         log.info("Starting Apache Kafka. The first run also compiles the learner.")
     compiling = threading.Thread(target=warm_up, args=(settings,), daemon=True)
     compiling.start()
@@ -116,7 +116,7 @@ def _run_without_kafka(
     checkpointer = Checkpointer(settings, pipeline, MemoryStore(1), monitor, clock)
     joined = LabelInput(labels) if settings.join.topic else None
     driver = Driver(settings, pipeline, records, monitor, checkpointer, clock, labels=joined)
-    with WebServer(monitor) as web:
+    with dashboard(monitor) as web:
         log.info("Dashboard: %s", web.url)
         stream = _stream(settings, duration, stop)
         for turn in count():

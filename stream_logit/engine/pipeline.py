@@ -17,11 +17,10 @@ from stream_logit.engine.candidate import Candidate, sampling_shift
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.publisher import Publisher
 from stream_logit.engine.roles import LEADER, Peers, epoch_of, role_of
-from stream_logit.learning.blend import TREES, Blend
+from stream_logit.learning.blend import TREES
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.learning.terms.crosses import spans
-from stream_logit.learning.trees.forest import Forest
 from stream_logit.learning.trees.grove import FOREST, Grove
 from stream_logit.learning.trees.sample import MOST_RECORDS
 from stream_logit.model.features import MAX_FEATURES, RecordRules, too_many_pairs
@@ -271,8 +270,6 @@ class Pipeline:
     def _restore_trees(self, state: State) -> State:
         """The blends go with the trees, since the weights may have had little say beside them."""
         if self.grove:
-            self.grove.begin_with(Forest.saved(state, FOREST), RecordRules(self._settings.features))
-            if self.grove.forest:
-                self.grove.blend = Blend(state.arrays["blend_live"])
-                return state
-        return state.without(arrays=("blend_",)) if FOREST in state.facts else state
+            self.grove.restore(state, RecordRules(self._settings.features))
+        are_gone = FOREST in state.facts and not (self.grove and self.grove.forest)
+        return state.without(arrays=("blend_",)) if are_gone else state

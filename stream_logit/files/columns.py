@@ -24,6 +24,7 @@ class Expectation:
     no_header: bool = False
     decimal_comma: bool = False
     warns_of_bad_json: bool = False
+    is_urgent: bool = False  # each row of a pipe is wanted as it arrives
 
     @property
     def listed(self) -> list[str]:

@@ -18,16 +18,35 @@ from stream_logit.model.json_codec import MAX_MESSAGE_BYTES
 _DELIMITERS = "\t;|, "  # a comma comes late, since it may also be inside numbers
 
 
-def read_delimited(stream: IO[bytes], source: str, expected: Expectation, *, quiet: bool) -> Table:
+def read_delimited(
+    stream: IO[bytes],
+    source: str,
+    expected: Expectation,
+    *,
+    quiet: bool,
+    arrived: int | None = None,
+) -> Table:
+    """If only some lines have `arrived`, it waits for no more than the header and a row."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
     text = io.TextIOWrapper(stream, "utf-8-sig", newline="")  # once let go, it closes the stream
     lines = _lines(text, source)
-    sample = list(islice(lines, SAMPLE_LINES))
+    sample = list(islice(lines, min(SAMPLE_LINES, SAMPLE_LINES if arrived is None else arrived)))
+    while len(sample) < SAMPLE_LINES and not _has_begun(sample, expected):
+        if (line := next(lines, None)) is None:
+            break
+        sample.append(line)
     delimiter = max(_DELIMITERS, key=lambda each: _fitness(sample, each, expected))
     header, first_line = find_header(_sample_rows(sample, delimiter), source, expected, quiet)
     rows = _rows(chain(sample[first_line - 1 :], lines), delimiter, source, first_line)
     fix = f"Complete the row, or put quotes around a cell that holds {delimiter!r}"
     return Table(rows, header, source, expected, fix, quiet=quiet)
+
+
+def _has_begun(sample: list[str], expected: Expectation) -> bool:
+    if expected.no_header:
+        return bool(sample)
+    rows = (cells for each in _DELIMITERS[:-1] for _, cells in _sample_rows(sample[:-1], each))
+    return any(map(expected.marks_header, rows))
 
 
 def _lines(text: IO[str], source: str) -> Iterator[str]:

@@ -58,17 +58,17 @@ def _checked(lines: Iterator[tuple[int, bytes]], source: str) -> Iterator[tuple[
 class _Metered:
     """The parser builds a record whole, so it is stopped before a huge one takes the memory."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: io.BufferedReader) -> None:
         self._stream, self.taken = stream, 0
 
     def read(self, size: int) -> bytes:
         if self.taken > _MAX_INDENTED_BYTES:
             raise ValueError("it is over 1 MiB, the limit for a record")
-        self.taken += size
-        return self._stream.read(size)
+        self.taken += len(data := self._stream.read1(size))
+        return data
 
 
-def _items(stream: IO[bytes], source: str, *, listed: bool) -> Iterator[tuple[int, bytes]]:
+def _items(stream: io.BufferedReader, source: str, *, listed: bool) -> Iterator[tuple[int, bytes]]:
     metered, number = _Metered(stream), 1
     # Decimals arrive as Decimal. With `use_float` the parser would refuse integers past 64 bits.
     encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=float)

@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from stream_logit.base.errors import StreamLogitError, needs_extra
+from stream_logit.files.arrivals import with_pauses
 from stream_logit.files.columns import Expectation
 from stream_logit.files.delimited import read_delimited
 from stream_logit.files.foreign import refuse_foreign
@@ -38,11 +39,15 @@ class Row(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Some rows. `of_large_file` once the file is known to repay the loading of kernels."""
+    """Some rows. `of_large_file` once the file is known to repay the loading of kernels.
+
+    `is_early` if it ends at a pause in a pipe.
+    """
 
     lines: list[int]
     values: list[bytes]
     of_large_file: bool
+    is_early: bool = False
 
 
 class _Opened(NamedTuple):
@@ -72,7 +77,7 @@ def read_chunks(file: Path, expected: Expectation, *, quiet: bool = False) -> It
     """The rows and errors of `read_rows`, several times faster for a large table."""
     count = 0
     with _open(file, expected, quiet) as opened:
-        for chunk in _chunks(opened.rows, opened.size):
+        for chunk in _chunks(opened.rows, opened.size, expected.is_urgent and not opened.size):
             opened.show_progress()
             count += len(chunk.lines)
             yield chunk
@@ -84,34 +89,36 @@ def _check_not_empty(count: int, file: Path) -> None:
         raise StreamLogitError(f"{name_of(file)} holds no rows.")
 
 
-def _chunks(rows: Iterable[tuple[int, bytes]], size: int) -> Iterator[Chunk]:
+def _chunks(rows: Iterable[tuple[int, bytes]], size: int, is_urgent: bool) -> Iterator[Chunk]:
     if not isinstance(rows, Table):
-        yield from map(Chunk._make, _gathered(rows, size))
+        yield from map(Chunk._make, _gathered(with_pauses(rows) if is_urgent else rows, size))
         return
-    for lines, texts, large in _gathered(rows.rows, size):
-        for kept, values, _ in _gathered(rows.messages(lines, texts, compiled=large), 0):
-            yield Chunk(kept, values, large)
+    table = with_pauses(rows.rows) if is_urgent else rows.rows
+    for lines, texts, large, early in _gathered(table, size):
+        for kept, values, *_ in _gathered(rows.messages(lines, texts, compiled=large), 0):
+            yield Chunk(kept, values, large, early)
 
 
 def _gathered(
-    rows: Iterable[tuple[int, _Text]], file_size: int
-) -> Iterator[tuple[list[int], list[_Text], bool]]:
-    """The rows that came before an error are given before it is raised."""
+    rows: Iterable[tuple[int, _Text] | None], file_size: int
+) -> Iterator[tuple[list[int], list[_Text], bool, bool]]:
+    """None ends a chunk early. The rows that came before an error are given before it is raised."""
     lines, texts, size, seen = list[int](), list[_Text](), 0, 0
     failure: Exception | None = None
     try:
-        for line, text in rows:
-            lines.append(line)
-            texts.append(text)
-            size += len(text)
-            if size >= _CHUNK_BYTES or len(lines) == _CHUNK_ROWS:
-                seen += size
-                yield lines, texts, max(seen, file_size) >= _LARGE_BYTES
+        for row in rows:
+            if row:
+                lines.append(row[0])
+                texts.append(row[1])
+                size += len(row[1])
+            if size >= _CHUNK_BYTES or len(lines) == _CHUNK_ROWS or (lines and not row):
+                seen += size if row else 0  # a trickle would wait for the kernels in vain
+                yield lines, texts, max(seen, file_size) >= _LARGE_BYTES, not row
                 lines, texts, size = [], [], 0
     except Exception as error:
         failure = error
     if lines:
-        yield lines, texts, max(seen, file_size) >= _LARGE_BYTES
+        yield lines, texts, max(seen, file_size) >= _LARGE_BYTES, False
     if failure:
         raise failure
 
@@ -156,7 +163,8 @@ def _open(file: Path, expected: Expectation, quiet: bool) -> Iterator[_Opened]:
                 rows = read_json(stream, source, start, warn=expected.warns_of_bad_json)
                 yield _Opened(rows, size, report_position)
             else:
-                table = read_delimited(stream, source, expected, quiet=quiet)
+                arrived = stream.peek().count(b"\n") if expected.is_urgent and not size else None
+                table = read_delimited(stream, source, expected, quiet=quiet, arrived=arrived)
                 yield _Opened(table, size, report_position)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise StreamLogitError(f"{source} is a damaged or cut-off gzip file ({error}).") from None

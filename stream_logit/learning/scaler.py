@@ -175,8 +175,9 @@ class Scaler:
             present = rest.size / (1 - sides.sum())
             absent = row[survey.ABSENT] / (row[survey.ABSENT] + present)
             spread = (0.0, 1.0)
-            if center == 0:
-                spread = rest.mean * per_unit, (rest.squares / rest.size) ** 0.5 * per_unit
+            if center == 0:  # wild values can put these far past the clip, where no x ever is
+                moments = rest.mean * per_unit, (rest.squares / rest.size) ** 0.5 * per_unit
+                spread = tuple(np.clip(moments, -CLIP, CLIP))
             below, above = sides * (1 - absent)
             yield slot, Mixture(below, above, absent, *spread)
 

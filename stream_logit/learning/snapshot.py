@@ -28,6 +28,7 @@ from stream_logit.settings.schema import ModelSettings
 CENTER, PER_UNIT = range(2)
 # Digits are most of a large model's size, and those past these move no probability by 1e-5.
 _EXACT_UP_TO, _DECIMALS = 10_000, 6
+_LEAST_DEVIATION = 1e-100  # whose square is still a number
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +54,15 @@ class Snapshot:
 
     @staticmethod
     def of(model: Model, shift: float = 0.0) -> "Snapshot":
-        names, rows = [INTERCEPT_NAME], np.zeros((model.size + 1, 3))
-        rows[0] = model.intercept + shift, 0, 1
-        for slot, (feature, term) in enumerate(model.terms(), 1):
-            names.append(feature.encode())
-            rows[slot] = term.weight, term.center, 1 / term.scale
+        names = [INTERCEPT_NAME, *(Feature("numeric", path).encode() for path in model.numeric)]
+        numbers = [(t["weight"], t["center"], 1 / t["scale"]) for t in model.numeric.values()]
+        plain = list[float]()
+        for kind, path, own_weights in model.token_weights():
+            names += map(Feature(kind, path).encode().__add__, map(str.encode, own_weights))
+            plain += own_weights.values()
+        rows = np.tile([0.0, 0.0, 1.0], (len(names), 1))
+        rows[: len(numbers) + 1] = [(model.intercept + shift, 0, 1), *numbers]
+        rows[len(numbers) + 1 :, 0] = plain
         packed, clip = Names.of(names), math.inf if model.clip is None else model.clip
         weights, scaling = rows[:, :1].copy(), rows[:, 1:].copy()
         own = Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip)
@@ -75,7 +80,7 @@ class Snapshot:
             return self
         rows, scaling = self.rows.copy(), self.scaling.copy()
         for slot, mixture in mixtures.items():
-            if scaling[slot, PER_UNIT] > 0 and mixture.deviation > 0:
+            if scaling[slot, PER_UNIT] > 0 and mixture.deviation > _LEAST_DEVIATION:
                 middle, reach, slope, offset = best_clamp(mixture)
                 rows[0, :LANES] += offset * rows[slot, :LANES]
                 rows[slot, :LANES] *= slope * reach / self.clip

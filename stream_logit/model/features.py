@@ -102,6 +102,8 @@ class RecordRules(PathRules):
         """A record to be scored may come in its envelope or bare."""
         document = self._opened(".", document)
         if not isinstance(document, Mapping):
+            if getattr(document, "ndim", 0) == 1 and hasattr(document, "to_dict"):  # a frame's row
+                return self.to_score(document.to_dict())
             raise _not_an_object(document)
         if not self.root or self._step(document, 0) is None:
             return document

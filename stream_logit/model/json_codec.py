@@ -75,11 +75,17 @@ def decode_inner(path: str, text: str) -> Any:
         ) from None
 
 
-def encode_json(value: object) -> bytes:
-    """Decimals become decimal strings, times ISO 8601 strings, and bytes base64."""
+def encode_json(value: object, *, strict: bool = False) -> bytes:
+    """Decimals become decimal strings, times ISO 8601 strings, and bytes base64.
+
+    If `strict`, NaN and infinity become null, since JSON has no word for them.
+    """
     try:
         return pydantic_core.to_json(
-            value, inf_nan_mode="constants", bytes_mode="base64", fallback=_unwrap
+            value,
+            inf_nan_mode="null" if strict else "constants",
+            bytes_mode="base64",
+            fallback=_unwrap,
         )
     except ValueError as error:
         raise RecordError("undecodable", f"the record cannot be written as JSON: {error}") from None

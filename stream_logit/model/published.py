@@ -3,7 +3,7 @@
 import heapq
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from operator import not_
@@ -26,6 +26,7 @@ from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.model.contributions import Contributions
 from stream_logit.model.doubts import Doubt, Doubts
 from stream_logit.model.features import TIMES, TOKEN_KINDS, Feature, RecordRules
+from stream_logit.model.frames import Records, as_records
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.needs import BEYOND_LINEAR, KNOWN_NEEDS, needs_of
 from stream_logit.model.paths import DELETED
@@ -183,11 +184,12 @@ class Model(BaseModel):
     def terms(self) -> Iterator[tuple[Feature, Term]]:
         for path, numbers in self.numeric.items():
             yield Feature("numeric", path), Term(**numbers)
-        for kind, path, weights in self._token_weights():
+        for kind, path, weights in self.token_weights():
             for token, weight in weights.items():
                 yield Feature(kind, path, token), Term(weight)
 
-    def _token_weights(self) -> Iterator[tuple[str, str, dict[str, float]]]:
+    def token_weights(self) -> Iterator[tuple[str, str, dict[str, float]]]:
+        """The kind, the path and the weights of each field that is no number."""
         for kind in TOKEN_KINDS:
             for path, weights in getattr(self, kind).items():
                 yield kind, path, weights
@@ -195,13 +197,13 @@ class Model(BaseModel):
     @property
     def size(self) -> int:
         """The number of features."""
-        return len(self.numeric) + sum(len(weights) for _, _, weights in self._token_weights())
+        return len(self.numeric) + sum(len(weights) for _, _, weights in self.token_weights())
 
     def strongest(self, count: int = 20) -> list[tuple[str, float]]:
         """Feature names and weights, largest in size first."""
         numbers = ((path, term["weight"]) for path, term in self.numeric.items())
         found = heapq.nlargest(count, numbers, key=lambda pair: abs(pair[1]))
-        for kind, path, weights in self._token_weights():
+        for kind, path, weights in self.token_weights():
             least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)
             strong = [pair for pair in weights.items() if abs(pair[1]) >= least]
             if len(strong) > count:
@@ -251,8 +253,8 @@ class Model(BaseModel):
         """Raises RecordError for a record that the daemon would reject, its label aside."""
         return _sigmoid(self.logit(record))
 
-    def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
-        return list(map(self.probability, [records] if isinstance(records, Mapping) else records))
+    def probabilities(self, records: Records) -> list[float]:
+        return list(map(self.probability, as_records(records)))
 
     def doubts(self, record: Mapping[str, Any]) -> list[Doubt]:
         """The fields that are scored, but probably not as meant. Raises as `probability` does."""

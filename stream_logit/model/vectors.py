@@ -29,7 +29,7 @@ def vector_entries(path: str, vector: Any) -> Any:
     elif isinstance(vector, list):
         if not any(isinstance(item, dict | list) for item in vector):
             return vector
-        if len(vector) == 3 and isinstance(vector[0], int):  # size, indices, values
+        if len(vector) == 3 and isinstance(vector[0], int | float):  # size, indices, values
             return _paired(path, vector[1], vector[2])
         if all(isinstance(item, dict) for item in vector):
             vector = [[_member(item, INDEX_KEYS), _member(item, VALUE_KEYS)] for item in vector]

@@ -9,6 +9,7 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import RateLimit, log
 from stream_logit.base.state import State
+from stream_logit.base.workers import Troubles
 from stream_logit.engine.driver import Driver
 from stream_logit.engine.exchange import Exchange
 from stream_logit.engine.pipeline import Outcome
@@ -47,7 +48,7 @@ class Monitor(Observer):
         self._lock, self._totals = threading.RLock(), Totals()
         self._class_weights = class_weights(settings.model.negative_sample_rate)
         self._shards: dict[int, ShardStatus] = {}
-        self._problems: dict[str, str] = {}
+        self.troubles = Troubles()
         self._last_drift = -_SAME_DRIFT_RECORDS * settings.model.shards
         self._file_lines = RateLimit(60, burst=3, clock=self._clock.monotonic)
         self._ticked = self._clock.monotonic()
@@ -136,18 +137,8 @@ class Monitor(Observer):
     def measures(self) -> dict[str, dict[str, float]]:
         return self.quality().measures
 
-    def trouble(self, source: str, message: str | None, *, recovered: bool = True) -> None:
-        """Logs the first problem of an outage, and its end, but not each try between."""
-        with self._lock:
-            before = bool(self._problems)
-            if message:
-                self._problems[source] = message
-            else:
-                self._problems.pop(source, None)
-            if message and not before:
-                log.error("%s Trying again.", message)
-            elif before and recovered and not self._problems:
-                log.info("Recovered.")
+    def trouble(self, source: str, message: str | None) -> None:
+        self.troubles.note(source, message)
 
     def flooded(self, flood: Flood) -> None:
         log.error("%s. Going on; they are in %s.", flood, self.settings.rejected_topic)
@@ -162,7 +153,7 @@ class Monitor(Observer):
     def view(self) -> View:
         with self._lock:
             totals, shards = copy.deepcopy(self._totals), dict(self._shards)
-            problems = [message for _, message in sorted(self._problems.items())]
+        problems = self.troubles.standing()
         whole = self._books.whole()
         return View(
             settings=self.settings,

@@ -1,17 +1,17 @@
 """Replays a file through the daemon's own pipeline."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from stream_logit.base.atomic_file import replacing
 from stream_logit.base.clock import Clock
-from stream_logit.base.errors import StreamLogitError, needs_extra
+from stream_logit.base.errors import SettingsError, StreamLogitError, needs_extra
 from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Bytes, Floats
 from stream_logit.engine.driver import Driver
@@ -20,13 +20,17 @@ from stream_logit.engine.join.tally import EVENT_OUTCOMES
 from stream_logit.engine.pipeline import Outcome, Pipeline
 from stream_logit.engine.ports import Observer
 from stream_logit.files.columns import Expectation
-from stream_logit.files.rows import name_of, read_chunks
+from stream_logit.files.rows import Chunk, name_of, read_chunks
+from stream_logit.learning.trees.growing import lightgbm
 from stream_logit.model.features import RecordRules
+from stream_logit.model.frames import Frame, is_frame
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.file_partition import FilePartition
+from stream_logit.offline.frame_rows import SOURCE, frame_chunks, warn_of_coded_categories
 from stream_logit.offline.label_files import open_both
 from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
+from stream_logit.offline.thresholds import Curve, Threshold
 from stream_logit.quality.advice import Advice, about_flattery, about_labels
 from stream_logit.quality.join_advice import NO_MATCH, about_join
 from stream_logit.quality.measures import probabilities
@@ -64,8 +68,19 @@ class Evaluation:
     def scored(self) -> int:
         return self._scorecard.records
 
+    @property
+    def curve(self) -> Curve:
+        """The published model's precision and recall, from the highest threshold down."""
+        return self._scorecard.curve("published")
+
+    def threshold(
+        self, *, precision: float | None = None, recall: float | None = None
+    ) -> Threshold | None:
+        """Where the published model reaches that target with the most of the other, if anywhere."""
+        return self.curve.reaching(precision, recall)
+
     def plot(self, path: str | os.PathLike[str]) -> None:
-        """Accuracy and loss over the file, beside the baselines."""
+        """Accuracy and loss over the file, and precision against recall."""
         with needs_extra("plot"):
             from stream_logit.offline.plots import plot_evaluation
         plot_evaluation(self._scorecard, self.records - self.scored, self.drift_events, Path(path))
@@ -73,6 +88,8 @@ class Evaluation:
 
 def without_broker(settings: Settings, labels: str | None = None) -> Settings:
     """One shard, JSON, and publishing by record count. A join of files has nothing to wait for."""
+    if settings.model.trees:
+        lightgbm()
     every = settings.publish.every_records or _USUAL_INTERVAL_RECORDS
     join = {"topic": labels, "grace": "0", "on_silence": "continue", "label_format": None}
     changes = {
@@ -88,7 +105,7 @@ def without_broker(settings: Settings, labels: str | None = None) -> Settings:
 
 
 def evaluate(
-    file: str | os.PathLike[str],
+    file: str | os.PathLike[str] | Any,
     settings: GivenSettings = None,
     *,
     predictions: str | os.PathLike[str] | None = None,
@@ -99,9 +116,11 @@ def evaluate(
 ) -> Evaluation:
     """Scores each row and then learns it. `predictions` gets `label,live,published` for each.
 
-    With `labels`, the rows are events, and that file's labels are joined to them.
+    `file` may be a data frame. With `labels`, the rows are events, to which that file is joined.
     """
     given, layout = as_settings(settings), {"no_header": no_header, "decimal_comma": decimal_comma}
+    if is_frame(labels) or (labels and is_frame(file)):
+        raise SettingsError("A join reads two files. Save the frames, such as with to_parquet.")
     if given.join.topic and not labels:
         log.warning("The settings have a join, but without --labels rows must carry their label.")
     chosen = without_broker(given, os.fspath(labels) if labels else None)
@@ -112,18 +131,28 @@ def evaluate(
         rows, joined, clock = open_both(Path(file), Path(labels), chosen, **layout)
     else:
         expected = Expectation(RecordRules(chosen.features), True, frozenset(), **layout)
-        rows, joined, clock = FilePartition(read_chunks(Path(file), expected)), None, Clock()
+        rows, joined, clock = FilePartition(_chunks_of(file, expected)), None, Clock()
+    passed_over = PassedOver(SOURCE, "row") if is_frame(file) else PassedOver(name_of(Path(file)))
     with replacing(Path(predictions)) if predictions else nullcontext() as output:
-        replay = _Replay(chosen, name_of(Path(file)), output)
+        replay = _Replay(chosen, passed_over, output)
         driver = Driver(chosen, pipeline, rows, replay, clock=clock, labels=joined)
         while driver.turn():
             pass
         return replay.conclude(driver)
 
 
+def _chunks_of(file: Any, expected: Expectation) -> Iterator[Chunk]:
+    if not is_frame(file):
+        return read_chunks(Path(file), expected)
+    warn_of_coded_categories(frame := Frame(file), expected.rules, set())
+    return frame_chunks(frame, expected)
+
+
 class _Replay(Observer):
-    def __init__(self, settings: Settings, source: str, predictions: BinaryIO | None) -> None:
-        self._settings, self._passed_over = settings, PassedOver(source)
+    def __init__(
+        self, settings: Settings, passed_over: PassedOver, predictions: BinaryIO | None
+    ) -> None:
+        self._settings, self._passed_over = settings, passed_over
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
         self._labels_passed_over = PassedOver(settings.join.topic or "")
         self._predictions, self._unpublished, self._changes = predictions, 0, list[Advice]()
@@ -145,7 +174,9 @@ class _Replay(Observer):
                 # A whole window had no model. At 0.5 it would outweigh the rest.
                 self._scorecard, self._unpublished = Scorecard(self._settings), 0
             logits = np.array([outcome.live, published])
-            self._scorecard.add(outcome.labels, logits, outcome.lanes)
+            self._scorecard.add(
+                outcome.labels, logits, outcome.lanes, has_version=outcome.published is not None
+            )
             if self._predictions:
                 self._predictions.write(_csv_lines(outcome.labels, logits))
 

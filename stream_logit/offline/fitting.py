@@ -70,6 +70,8 @@ def fit(
     rules, passes = RecordRules(chosen.records.fields()), passes or USUAL_PASSES[rule]
     if rules.settings.weight:
         log.warning("The textbook rules know no record weights, so every row counts once.")
+    for name in chosen.model.beyond_linear:
+        log.warning("The textbook rules are linear, so model.%s is left out. Use evaluate.", name)
     expected = Expectation(rules, no_header=no_header, decimal_comma=decimal_comma)
     features, x, y = table = _load(read_rows(Path(file), expected), rules, source)
 

@@ -1,8 +1,11 @@
 """The daemon's learner, for use from Python."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import os
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +16,14 @@ from stream_logit.engine.driver import Driver
 from stream_logit.engine.memory import MemoryPartitions
 from stream_logit.engine.pipeline import Outcome, Pipeline
 from stream_logit.engine.ports import Observer
+from stream_logit.files.backup import Backup
 from stream_logit.files.columns import Expectation
+from stream_logit.model.frames import Frame, Records, as_records, is_frame
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.evaluation import without_broker
+from stream_logit.offline.frame_rows import warn_of_coded_categories
+from stream_logit.offline.learner_file import opened, saved
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.messages import Messages
@@ -47,6 +54,7 @@ class OnlineLogit:
         self._pipeline, self._seen = Pipeline(self.settings), _LiveLogits()
         self._driver = Driver(self.settings, self._pipeline, MemoryPartitions(), self._seen)
         self._reader = self._driver.intake.reader
+        self._warned: set[str] = set()
         if warm_start:
             self._pipeline.start_from(as_model(warm_start))
 
@@ -55,17 +63,21 @@ class OnlineLogit:
         """How many have been learned."""
         return self._pipeline.learned
 
-    def learn(self, records: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Floats:
+    def learn(self, records: Records) -> Floats:
         """Each record's probability from before it was learned.
 
         If any record is bad, this raises RecordError and learns none of them.
         """
-        remaining = iter([records] if isinstance(records, Mapping) else records)
+        given = as_records(records)
+        if isinstance(given, Frame):
+            warn_of_coded_categories(given, self._reader.rules, self._warned)
+            given = map(Expectation(self._reader.rules).enveloped, given)
+        remaining = iter(given)
         readings: list[Reading] = []
         while chunk := list(islice(remaining, _CHUNK)):
             first = _CHUNK * len(readings)
             messages = Messages.of(list(map(encode_json, chunk)), range(first, first + len(chunk)))
-            readings.append(self._reader.read(messages))
+            readings.append(self._pipeline.learner.terms.admit(self._reader.read(messages))[0])
             for _, offset, reason, message, *_ in readings[-1].rejections:
                 raise RecordError(reason, f"record {offset}: {message}")
         self._seen.logits = [np.empty(0)]
@@ -76,19 +88,30 @@ class OnlineLogit:
     def learn_arrays(
         self, x: ArrayLike, y: ArrayLike, *, names: Sequence[str] | None = None
     ) -> Floats:
-        """Like `learn`, for a row of `x` and a label for each record. Names default to x1, x2, …"""
-        rows, labels = np.asarray(x), np.asarray(y)
-        if rows.ndim != 2 or labels.shape != rows.shape[:1]:
+        """Like `learn`, for a row of `x` and a label for each record.
+
+        Names default to a frame's own, or else to x1, x2, …
+        """
+        frame, labels = Frame(x) if is_frame(x) else None, np.asarray(y)
+        shape = np.shape(x := np.asarray(x)) if frame is None else (len(frame), len(frame.names))
+        if len(shape) != 2 or labels.shape != shape[:1]:
             raise SettingsError(
-                f"x needs a row for each label, but x is {rows.shape} and y is {labels.shape}."
+                f"x needs a row for each label, but x is {shape} and y is {labels.shape}."
             )
-        width, label = rows.shape[1], self.settings.records.label
-        keys = [*(f"x{n + 1}" for n in range(width))] if names is None else list(names)
+        width, label = shape[1], self.settings.records.label
+        if names is None:
+            numbered = [f"x{n + 1}" for n in range(width)]
+            names = frame.names if frame is not None and frame.has_names else numbered
+        keys = list(names)
         if len({*keys, label}) != width + 1 or len(keys) != width:
             raise SettingsError(f"names must be {width} different names, and none {label!r}.")
+        if frame is not None:
+            frame.names = keys
+            warn_of_coded_categories(frame, self._reader.rules, self._warned)
+        rows = (row.tolist() for row in np.asarray(x)) if frame is None else frame.rows()
         enveloped = Expectation(self._reader.rules).enveloped
         return self.learn(
-            enveloped(dict(zip(keys, row.tolist(), strict=True)) | {label: value})
+            enveloped(dict(zip(keys, row, strict=True)) | {label: value})
             for row, value in zip(rows, labels.tolist(), strict=True)
         )
 
@@ -96,9 +119,9 @@ class OnlineLogit:
         """From the live model. The record needs no label, and nothing is learned."""
         return self.probabilities([record])[0]
 
-    def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
+    def probabilities(self, records: Records) -> list[float]:
         rules, examples = self._reader.rules, []
-        for record in [records] if isinstance(records, Mapping) else records:
+        for record in as_records(records):
             found = rules.read(rules.to_score(record)).features
             examples.append(
                 Example(0, 0.0, {name.encode(): value for name, value in found.items()})
@@ -112,3 +135,27 @@ class OnlineLogit:
     def live_model(self) -> Model:
         """The weights behind `probability`."""
         return self._pipeline.live().to_model(self.settings, {})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """With all that it needs to go on learning, as plain arrays and JSON."""
+        saved(self._pipeline, self.settings).save(Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """What `save` wrote, or `stream-logit export` for a daemon with one shard."""
+        learner = cls.__new__(cls)
+        learner._open(Backup.load(Path(path)), str(path))
+        return learner
+
+    def _open(self, backup: Backup, source: str) -> None:
+        settings, state = opened(backup, source)
+        OnlineLogit.__init__(self, settings)
+        self._pipeline.restore(state)
+
+    def __getstate__(self) -> bytes:
+        """The same as in a file, so that later releases can unpickle it."""
+        saved(self._pipeline, self.settings).write(buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    def __setstate__(self, data: bytes) -> None:
+        self._open(Backup.read(io.BytesIO(data), "The pickle"), "The pickle")

@@ -7,14 +7,14 @@ _SHOWN = 5
 
 
 class PassedOver:
-    def __init__(self, source: str) -> None:
-        self._source, self._shown = source, list[str]()
+    def __init__(self, source: str, unit: str = "line") -> None:
+        self._source, self._unit, self._shown = source, unit, list[str]()
         self.count = 0
 
     def add(self, line: int, message: str) -> None:
         self.count += 1
         if len(self._shown) < _SHOWN:
-            self._shown.append(f"{self._source}, line {line}: {message}.")
+            self._shown.append(f"{self._source}, {self._unit} {line}: {message}.")
 
     def conclude(self, used: int) -> None:
         if not used:

@@ -25,8 +25,10 @@ def check_picture_name(path: Path) -> None:
 def plot_evaluation(card: Scorecard, unscored: int, drifts: list[int], path: Path) -> None:
     means = card.blocks / card.blocks[:, [WEIGHT]]
     at = unscored + np.minimum(np.arange(1, len(means) + 1) * card.block_size, card.records)
-    figure = Figure((10, 6.5), layout="constrained")
-    accuracy, loss = figure.subplots(2, sharex=True)
+    figure = Figure((10, 9.5), layout="constrained")
+    accuracy, loss, tradeoff = figure.subplots(3)
+    loss.sharex(accuracy)
+    _draw_tradeoff(tradeoff, card)
     for axes, sums, title in ((accuracy, RIGHT, "accuracy"), (loss, LOSS, "log loss")):
         axes.plot(at, means[:, sums][:, 1], color=_PUBLISHED, label="published", lw=1.8, zorder=3)
         axes.plot(at, means[:, sums][:, 0], color=_LIVE, label="live", lw=1.3)
@@ -39,6 +41,15 @@ def plot_evaluation(card: Scorecard, unscored: int, drifts: list[int], path: Pat
     loss.plot(at, list(map(entropy, rate)), "--", color=_BASELINE, lw=1, label="base rate")
     loss.set_xlabel(f"records (each point is {card.block_size:,})")
     _save(figure, path)
+
+
+def _draw_tradeoff(axes: Axes, card: Scorecard) -> None:
+    for model, color, width in (("published", _PUBLISHED, 1.8), ("live", _LIVE, 1.3)):
+        curve = card.curve(model)
+        axes.step(curve.recall, curve.precision, color=color, label=model, lw=width, zorder=width)
+    rate = card.baselines()["positive_rate"]
+    axes.axhline(rate, ls="--", color=_BASELINE, lw=1, label="base rate")
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
 
 
 def plot_fit(names: list[str], x: Floats, y: Floats, trace: dict[int, Floats], path: Path) -> None:

@@ -17,7 +17,7 @@ from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
 
 if TYPE_CHECKING:
-    from stream_logit.offline.bulk_scoring import BulkScorer
+    from stream_logit.offline.doubtful import DoubtingScorer
 
 _SAMPLE_ROWS = 200
 
@@ -27,25 +27,53 @@ def predict(
     model: Model,
     output: TextIO,
     keep: Sequence[str] = (),
+    explain: int = 0,
     *,
     no_header: bool = False,
     decimal_comma: bool = False,
 ) -> None:
     """A row that cannot be scored keeps its place, with an empty probability."""
-    fields, source = frozenset([*model.numeric, *model.categorical, *model.text]), name_of(file)
-    chunks = read_chunks(file, Expectation(model.rules, False, fields, no_header, decimal_comma))
+    fields, source = model.paths, name_of(file)
+    expected = Expectation(model.rules, False, fields, no_header, decimal_comma, is_urgent=True)
+    chunks = read_chunks(file, expected)
     first = next(chunks)
     columns = {
         name: None for value in first.values[:_SAMPLE_ROWS] for name in _record(model, value)
     }
-    _check_fields(list(columns), fields, model.rules, keep, source)
+    own = ["probability", *_explanation_columns(explain)]
+    if taken := [name for name in keep if name in own]:
+        raise SettingsError(f"Cannot keep {quoted(taken[0])}: the output has its own.")
+    try:
+        _check_fields(list(columns), fields, model.rules, keep, source)
+    except StreamLogitError as error:
+        if not first.is_early or len(first.lines) >= _SAMPLE_ROWS:
+            raise
+        log.warning("So far: %s", error)  # later rows may have more
     writer, scoring = csv.writer(output, lineterminator="\n"), _Scoring(model, source)
-    writer.writerow([*map(_as_text, keep), "probability"])
+    writer.writerow([*map(_as_text, keep), *own])
     for chunk in chain([first], chunks):
         records = [_record(model, value) for value in chunk.values] if keep else []
         kept = ([_as_text(record.get(name)) for record in records] for name in keep)
-        writer.writerows(zip(*kept, scoring.probabilities(chunk), strict=True))
+        chances = scoring.probabilities(chunk)
+        reasons = (
+            _explanation(model, value, explain) if chance is not None else [None] * (len(own) - 1)
+            for value, chance in zip(chunk.values if explain else (), chances, strict=False)
+        )
+        writer.writerows(zip(*kept, chances, *zip(*reasons, strict=True), strict=True))
+        output.flush()
     scoring.conclude()
+
+
+def _explanation_columns(count: int) -> list[str]:
+    pairs = [f"{part}_{n + 1}" for n in range(count) for part in ("feature", "contribution")]
+    return [*pairs, "rest", "intercept"] if count else []
+
+
+def _explanation(model: Model, value: bytes, count: int) -> list[Any]:
+    pairs = model.explain(decode_json(value))
+    cells = [cell for name, added in pairs[:count] for cell in (_as_text(name), added)]
+    rest = sum((added for _, added in pairs[count:]), 0.0)
+    return [*cells, *[None] * (2 * count - len(cells)), rest, model.intercept]
 
 
 class _Scoring:
@@ -69,10 +97,10 @@ class _Scoring:
         self._passed_over.conclude(self._rows - self._passed_over.count)
 
     @cached_property
-    def _bulk(self) -> "BulkScorer":
-        from stream_logit.offline.bulk_scoring import BulkScorer  # loads Numba
+    def _bulk(self) -> "DoubtingScorer":
+        from stream_logit.offline.doubtful import DoubtingScorer  # loads Numba
 
-        return BulkScorer(self._model)
+        return DoubtingScorer(self._model)
 
     def _probability(self, line: int, value: bytes) -> float | None:
         try:
@@ -100,7 +128,7 @@ def _check_fields(
     if not columns:
         return
     for name in keep:
-        if name not in columns or name == "probability":
+        if name not in columns:
             raise SettingsError(f"Cannot keep {quoted(name)}. The columns are {listing(columns)}.")
     present = set(columns)
     absent = sorted(f for f in fields if f not in present and not has_column(columns, f))

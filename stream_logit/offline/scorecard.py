@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stream_logit.compiled.jit import Bytes, Floats, Table
+from stream_logit.compiled.jit import Bytes, Floats, Ints, Table
 from stream_logit.engine.candidate import sampling_shift
 from stream_logit.learning.lanes import LANE_NAMES, LANES
+from stream_logit.offline.thresholds import Curve
 from stream_logit.quality.measures import entropy, logit_of, losses, ranking, ratio
 from stream_logit.quality.window import MODELS, class_weights
 from stream_logit.settings.schema import Settings
@@ -21,15 +22,24 @@ class Scorecard:
         self._cut, self._shift = logit_of(settings.metrics.threshold), sampling_shift(settings)
         self._class_weights = class_weights(settings.model.negative_sample_rate)
         self._bins = np.zeros((len(MODELS), 2, 1 << _BIN_BITS))
+        self._confusion = np.zeros((len(MODELS), 2, 2))
+        self._unpublished = np.zeros(2)  # by class
         self._lane_losses, self._lane_weight = np.zeros(LANES), 0.0
         self._blocks, self._previous = np.zeros((_MAX_BLOCKS, 7)), 2
         self.block_size, self.records = 16, 0
 
-    def add(self, labels: Bytes, logits: Floats, lanes: Floats | None) -> None:
-        """`logits` has a row for each model."""
+    def add(
+        self, labels: Bytes, logits: Floats, lanes: Floats | None, *, has_version: bool
+    ) -> None:
+        """`logits` has a row for each model. Without a version, the published one's are 0."""
         weights = self._class_weights[labels]
+        if not has_version:
+            self._unpublished += np.bincount(labels, weights, 2)
         for model, row in enumerate(logits):
             np.add.at(self._bins[model], (labels, _bin_of(row)), weights)
+            if has_version or MODELS[model] == "live":
+                cells = np.bincount(2 * labels + (row > self._cut), weights, 4)
+                self._confusion[model] += cells.reshape(2, 2)
         if lanes is not None:
             lane_losses = losses(lanes[:, :LANES] + self._shift, labels[:, None])
             self._lane_losses += (lane_losses * weights[:, None]).sum(axis=0)
@@ -50,13 +60,35 @@ class Scorecard:
 
     def measures(self, model: str) -> dict[str, float]:
         sums, which = self._blocks.sum(axis=0), MODELS.index(model)
-        bins = self._bins[which]
+        bins, counts = self._bins[which], self._confusion[which]
         negatives, positives = bins[:, np.union1d(*map(np.flatnonzero, bins))]
         return {
             "log_loss": ratio(sums[LOSS][which], sums[WEIGHT]),
             "accuracy": ratio(sums[RIGHT][which], sums[WEIGHT]),
             "auc": ranking(negatives, positives)[0],
+            "average_precision": ranking(*self._really_scored(model)[1])[1],
+            "precision": ratio(counts[1, 1], counts[:, 1].sum()),
+            "recall": ratio(counts[1, 1], counts[1].sum()),
         }
+
+    def _really_scored(self, model: str) -> tuple[Ints, Floats]:
+        """The bins in use, and each class in them. With rare positives, 0.5 would rank high."""
+        bins = self._bins[MODELS.index(model)]
+        used = np.union1d(*map(np.flatnonzero, bins))
+        classes = bins[:, used]
+        if model == "published":
+            classes -= self._unpublished[:, None] * (used == _bin_of(np.zeros(1)))
+        classes[classes < 1e-6] = 0
+        return used[classes.any(axis=0)], classes[:, classes.any(axis=0)]
+
+    def curve(self, model: str) -> Curve:
+        """Empty if the model scored no positive."""
+        used, (negatives, positives) = self._really_scored(model)
+        if not positives.any():
+            return Curve(*np.zeros((5, 0)))
+        found, flagged = np.cumsum(positives[::-1]), np.cumsum((negatives + positives)[::-1])
+        lows, highs = np.append(-np.inf, _start_of(used[:-1] + 1)), _start_of(used)
+        return Curve(lows[::-1], highs[::-1], found / flagged, found / found[-1], flagged)
 
     def baselines(self) -> dict[str, float]:
         sums = self._blocks.sum(axis=0)
@@ -78,3 +110,11 @@ def _bin_of(logits: Floats) -> Table:
     """The leading bits of a float, put in order: logits 0.05% apart fall in different bins."""
     bits = (np.clip(logits, -1e30, 1e30).astype(np.float32) + np.float32(0)).view(np.uint32)
     return np.where(bits >> 31, ~bits, bits | 1 << 31) >> (32 - _BIN_BITS)
+
+
+def _start_of(bins: Ints) -> Floats:
+    """The least logit in each: halfway to the float before the first that it holds."""
+    ordered = (bins.astype(np.uint32) << (32 - _BIN_BITS)) - np.array([[0], [1]], np.uint32)
+    bits = np.where(ordered >> 31, ordered ^ np.uint32(1 << 31), ~ordered)
+    starts: Floats = bits.view(np.float32).astype(np.float64).mean(axis=0)
+    return starts

@@ -37,6 +37,8 @@ def _as_pairs(value: Any) -> object:
         not isinstance(pair, list | tuple) or len(pair) != 2 for pair in pairs
     ):
         raise ValueError("must be a list of pairs of paths or globs, such as [[site, device]]")
+    if any(not side or "×" in str(side) for pair in pairs for side in pair):
+        raise ValueError("cannot take an empty path, or one with the ×, which names a cross")
     if len(pairs) > _MOST_CROSSES:
         raise ValueError(f"takes at most {_MOST_CROSSES:,} pairs")
     return pairs

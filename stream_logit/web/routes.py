@@ -3,26 +3,21 @@
 import base64
 import hashlib
 import re
-import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import anyio
-import pydantic_core
 from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
     CollectorRegistry,
     ProcessCollector,
-    generate_latest,
 )
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
-from starlette.routing import Mount, Route
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from stream_logit.base.errors import RecordError
@@ -32,9 +27,11 @@ from stream_logit.observe.activity import readiness
 from stream_logit.observe.metrics import MetricsCollector, PredictMetrics
 from stream_logit.observe.monitor import Monitor
 from stream_logit.settings.section import read_secret
+from stream_logit.web.answers import Handler, app_of, as_json, as_metrics, guarded
+from stream_logit.web.prediction import features_asked_for, predicted
+from stream_logit.web.server import WebServer
 from stream_logit.web.status import page_status
 
-Handler = Callable[[Request], Awaitable[Response]]
 _STATIC = Path(__file__).with_name("static")
 (_INLINE_SCRIPT,) = re.findall(rb"<script>(.+?)</script>", (_STATIC / "index.html").read_bytes())
 _INLINE_HASH = base64.b64encode(hashlib.sha256(_INLINE_SCRIPT).digest()).decode()
@@ -44,31 +41,10 @@ _PAGE_HEADERS = {
     f"script-src 'self' 'sha256-{_INLINE_HASH}'; img-src 'self' data:; frame-ancestors 'self'",
 }
 _SMALL_REQUEST_BYTES = 16 << 10
-_MOST_DOUBTS = 5
-_TOKEN_HEADER = "Stream-Logit-Token"
 
 
-def _json(value: object, status: int = 200, headers: Any = None) -> Response:
-    body = pydantic_core.to_json(value, inf_nan_mode="null")
-    return Response(body, status, headers, "application/json")
-
-
-async def _refusal(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    return _json({"error": error.detail}, error.status_code, error.headers)
-
-
-def _check_token(request: Request, token: str) -> None:
-    """A proxy's basic authentication takes the Authorization header, so there is a second one."""
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    own = request.headers.get(_TOKEN_HEADER)
-    given = own or (bearer if scheme.lower() == "bearer" else "")
-    if secrets.compare_digest(given.encode("latin-1"), token.encode()):
-        return
-    if own is not None:  # a 401 would make the browser forget the proxy's password
-        raise HTTPException(403, f"The header {_TOKEN_HEADER} does not hold http.token.")
-    wanted = "Send http.token in the header 'Authorization: Bearer <token>'."
-    raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+def dashboard(monitor: Monitor) -> WebServer:
+    return WebServer(monitor.settings.http, Routes(monitor).app())
 
 
 class Routes:
@@ -84,7 +60,7 @@ class Routes:
         self._scoring, self._reporting = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
     def app(self) -> Starlette:
-        routes = [
+        routes: list[BaseRoute] = [
             Route("/", self._page),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
@@ -96,15 +72,10 @@ class Routes:
             Route("/static/plotly.min.js", self._plotly),
             Mount("/static", StaticFiles(directory=_STATIC)),
         ]
-        return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+        return app_of(routes)
 
     def _guarded(self, handler: Handler) -> Handler:
-        async def guarded(request: Request) -> Response:
-            if self._token is not None:
-                _check_token(request, self._token)
-            return await handler(request)
-
-        return guarded
+        return guarded(self._token, handler)
 
     def _timed(self, handler: Handler) -> Handler:
         async def timed(request: Request) -> Response:
@@ -135,31 +106,30 @@ class Routes:
 
     async def _healthz(self, request: Request) -> Response:
         turning = self._monitor.is_turning()
-        return _json({"healthy": turning}, 200 if turning else 503)
+        return as_json({"healthy": turning}, 200 if turning else 503)
 
     async def _readyz(self, request: Request) -> Response:
         def answer() -> Response:
             state, (_, headline, detail) = found = readiness(self._monitor.view())
             ready = found.ready
             body = {"ready": ready, "state": state, "message": f"{headline}. {detail}".strip()}
-            return _json(body, 200 if ready else 503)
+            return as_json(body, 200 if ready else 503)
 
         return await self._report(answer)
 
     async def _servingz(self, request: Request) -> Response:
         serving = self._monitor.served is not None
-        return _json({"serving": serving}, 200 if serving else 503)
+        return as_json({"serving": serving}, 200 if serving else 503)
 
     async def _metrics(self, request: Request) -> Response:
-        kind = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return await self._report(lambda: Response(generate_latest(self._registry), headers=kind))
+        return await self._report(lambda: as_metrics(self._registry))
 
     async def _status(self, request: Request) -> Response:
         try:
             since = float(request.query_params.get("since", 0))
         except ValueError:
             raise HTTPException(400, "since must be a time in seconds.") from None
-        return await self._report(lambda: _json(page_status(self._monitor, since)))
+        return await self._report(lambda: as_json(page_status(self._monitor, since)))
 
     def _served(self) -> Served:
         if self._monitor.served is None:
@@ -177,10 +147,10 @@ class Routes:
         return await self._report(lambda: Response(served.json, 200, headers, "application/json"))
 
     async def _predict(self, request: Request) -> Response:
-        body = await self._body(request)
+        explain, body = features_asked_for(request.query_params), await self._body(request)
         if len(body) <= _SMALL_REQUEST_BYTES:
-            return self._score(body)
-        return await anyio.to_thread.run_sync(self._score, body, limiter=self._scoring)
+            return self._score(body, explain)
+        return await anyio.to_thread.run_sync(self._score, body, explain, limiter=self._scoring)
 
     async def _body(self, request: Request) -> bytes:
         body, stated = bytearray(), int(request.headers.get("content-length", 0))
@@ -198,25 +168,11 @@ class Routes:
             raise HTTPException(400, "The request was cut short.") from None
         return bytes(body)
 
-    def _score(self, body: bytes) -> Response:
-        model, place = self._served().model, ""
+    def _score(self, body: bytes, explain: int) -> Response:
+        model = self._served().model
         try:
-            document = decode_json(body, self._max_bytes)
-            many, chances, doubts = isinstance(document, list), [], dict[str, str]()
-            for position, record in enumerate(document if many else [document]):
-                place = f"item {position}: " if many else ""
-                chance, doubted = model.assess(record)
-                chances.append(chance)
-                for field, message in doubted:
-                    doubts.setdefault(field, f"{place}{message}.")
+            answer = predicted(model, decode_json(body, self._max_bytes), explain)
         except RecordError as error:
-            return _json({"error": f"{place}{error}", "reason": error.reason}, 400)
-        self._predictions.scored(len(chances))
-        answer: dict[str, Any] = {"probabilities": chances} if many else {"probability": chances[0]}
-        answer["version"] = model.version
-        warnings = list(doubts.values())[:_MOST_DOUBTS]
-        if set(chances) == {model.probability({})}:
-            warnings.append("No field moved the score. Compare the names with those in /model.")
-        if warnings:
-            answer["warning"] = " ".join(warnings)
-        return _json(answer)
+            return as_json({"error": str(error), "reason": error.reason}, 400)
+        self._predictions.scored(len(answer.get("probabilities", [None])))
+        return as_json(answer)

@@ -6,17 +6,16 @@ import threading
 from typing import Self
 
 import uvicorn
+from starlette.applications import Starlette
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
-from stream_logit.observe.monitor import Monitor
+from stream_logit.settings.schema import HttpSettings
 from stream_logit.web.patience import MAX_CONNECTIONS, ImpatientProtocol
-from stream_logit.web.routes import Routes
 
 
 class WebServer:
-    def __init__(self, monitor: Monitor) -> None:
-        http, app = monitor.settings.http, Routes(monitor).app()
+    def __init__(self, http: HttpSettings, app: Starlette) -> None:
         host, _, port = http.address.rpartition(":")
         family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         try:
@@ -27,7 +26,8 @@ class WebServer:
                 f"Cannot listen on {http.address}: {cause}. Set http.address to another host:port."
             ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"http://{host}:{self._socket.getsockname()[1]}/"
+        self.port: int = self._socket.getsockname()[1]
+        self.url = f"http://{host}:{self.port}/"
         if not (http.token or http.token_file or host.startswith(("127.", "localhost", "[::1]"))):
             log.warning("%s is open to the network without http.token.", http.address)
         config = uvicorn.Config(

@@ -16,6 +16,8 @@ from confluent_kafka.admin import (
 from tests.support.streams import as_bytes
 from tests.support.waiting import wait_for
 
+_BY_FIELD, _LISTS = ("categorical", "text", "bins", "crosses"), ("tree_inputs", "trees")
+
 
 class Kafka:
     def __init__(self, address, options=None):
@@ -98,9 +100,10 @@ class Kafka:
         }
         return Consumer(self.options | {"group.id": group} | reading | options)
 
-    def read(self, topic, partition=0):
+    def read(self, topic, partition=0, isolation="read_committed"):
         """Every committed message there is now."""
-        consumer, messages, deadline = self.consumer(), [], time.monotonic() + 60
+        consumer = self.consumer(**{"isolation.level": isolation})
+        messages, deadline = [], time.monotonic() + 60
         consumer.assign([TopicPartition(topic, partition, -2)])
         try:
             while time.monotonic() < deadline:
@@ -144,10 +147,11 @@ class Kafka:
 
 
 def joined(parts):
-    whole = parts[0] | {"numeric": {}, "categorical": {}, "text": {}}
+    whole = parts[0] | {kind: {} for kind in ("numeric", *_BY_FIELD)}
+    whole |= {kind: [each for p in parts for each in p.get(kind, ())] for kind in _LISTS}
     for part in parts:
         whole["numeric"] |= part["numeric"]
-        for kind in ("categorical", "text"):
-            for path, weights in part[kind].items():
+        for kind in _BY_FIELD:
+            for path, weights in part.get(kind, {}).items():
                 whole[kind].setdefault(path, {}).update(weights)
-    return whole
+    return {key: value for key, value in whole.items() if value or key in parts[0]}

@@ -1,14 +1,18 @@
 """The reader and the pipeline, driven directly."""
 
+import tempfile
+
 import numpy as np
 
-from stream_logit import OnlineLogit
+from stream_logit import OnlineLogit, evaluate
 from stream_logit.model.features import Feature
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.settings.records import RecordSettings
 from tests.support.oracles import labels_of, log_loss, weights_of
 from tests.support.streams import encoded
+
+BEYOND_LINEAR = {"model.bins": "*", "model.crosses": [["*", "*"]], "model.trees": True}
 
 
 def read(records, **settings):
@@ -49,3 +53,13 @@ def live_loss(records, settings=None, part=slice(None), **options):
 
 def loss_on(model, records):
     return log_loss(labels_of(records), np.array(model.probabilities(records)))
+
+
+def late_loss(stream, settings):
+    """The published model's, on the last 90% of a public stream."""
+    given = {"records": stream["records"], "publish.every_records": stream["publish_every"]}
+    with tempfile.TemporaryDirectory() as folder:
+        evaluate(stream["file"], given | settings, predictions=f"{folder}/out.csv")
+        rows = np.loadtxt(f"{folder}/out.csv", delimiter=",", skiprows=1)
+    labels, _, published = rows[len(rows) // 10 :].T
+    return log_loss(labels, published)

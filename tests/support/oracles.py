@@ -23,7 +23,8 @@ def probability(model, record):
 
 def weights_of(model):
     plain = model if isinstance(model, dict) else model.model_dump()
-    return {key: plain[key] for key in ("intercept", "clip", "numeric", "categorical", "text")}
+    found = {key: plain[key] for key in ("intercept", "clip", "numeric", "categorical", "text")}
+    return found | {key: plain[key] for key in ("bins", "crosses") if plain.get(key)}
 
 
 def labels_of(records):

@@ -33,9 +33,11 @@ def flags(settings):
 
 
 class Running:
-    """`run`, forked; or any `command`, started from nothing."""
+    """`verb`, forked; or any `command`, started from nothing."""
 
-    def __init__(self, settings, *arguments, command=None, env=None, cwd=ROOT, prepare=None):
+    def __init__(
+        self, settings, *arguments, command=None, env=None, cwd=ROOT, prepare=None, verb="run"
+    ):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         arguments = [*flags({"http.address": "127.0.0.1:0"} | settings), *map(str, arguments)]
         if command:
@@ -43,7 +45,7 @@ class Running:
             env = os.environ | (env or {})
             self.process = subprocess.Popen([*command, *arguments], env=env, cwd=cwd, **output)
         else:
-            self.process = Forked(["run", *arguments], self._log.name, env or {}, prepare)
+            self.process = Forked([verb, *arguments], self._log.name, env or {}, prepare)
         self._url, self.http = None, requests.Session()
         self.http.trust_env = False
 
@@ -71,7 +73,7 @@ class Running:
 
     @property
     def url(self):
-        self._url = self._url or self.until_logged(r"Dashboard: (http://\S+?)/[\s\"]")[1]
+        self._url = self._url or self.until_logged(r"Metrics: (http://\S+?)/metrics")[1]
         return self._url
 
     def request(self, method, path, **options):

@@ -7,6 +7,7 @@ from functools import partial
 
 from stream_logit.engine.roles import epoch_of
 from stream_logit.kafka.store import transactions as store
+from stream_logit.kafka.store.results_log import ResultsWriter
 from stream_logit.kafka.store.transactions import Store
 
 STEPS = ["_begin", "_send_states", "_send_model", "_send_rejections", "_confirm_sends"]
@@ -66,3 +67,30 @@ def die_in_a_rollback(step, shard):
         commit(self, checkpoint, membership)
 
     Store.commit = watched
+
+
+def _with_results(act):
+    """Calls `act` with the producer before each commit that holds results."""
+    commit = ResultsWriter.commit
+
+    def watched(self, contents, *rest):
+        if any(contents.values()):
+            act(self._producer)
+        commit(self, contents, *rest)
+
+    ResultsWriter.commit = watched
+
+
+def die_with_results_sent():
+    """They are on the broker, with their offsets, and the transaction stays open."""
+    _with_results(
+        lambda producer: setattr(
+            producer, "commit_transaction", lambda: os.kill(os.getpid(), signal.SIGKILL)
+        )
+    )
+
+
+def freeze_with_results_in_hand():
+    """Once, until SIGCONT."""
+    stops = [signal.SIGSTOP]
+    _with_results(lambda _: stops and signal.raise_signal(stops.pop()))

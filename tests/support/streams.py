@@ -76,6 +76,20 @@ def mixed(count, seed=0):
     return records
 
 
+def curved(count, seed=0):
+    """No straight line helps: a hump in age, an exclusive-or, and a product of two numbers."""
+    draw = np.random.default_rng(seed)
+    age, x, y = draw.integers(18, 80, count), *draw.normal(size=(2, count)).round(3)
+    site, device = draw.integers(2, size=(2, count))
+    logits = 2.4 - abs(age - 48) / 6.5 + 2 * (site ^ device) - 1 + 1.5 * np.sign(x * y)
+    labels = draw.random(count) < expit(logits)
+    columns = (column.tolist() for column in (age, x, y, site, device, labels))
+    return [
+        {"age": a, "x": u, "y": v, "site": "ab"[s], "device": "pq"[d], "label": int(label)}
+        for a, u, v, s, d, label in zip(*columns, strict=True)
+    ]
+
+
 def clicks(count, seed=0):
     """Thirteen counts and twenty-six categories with a long tail, as in click logs."""
     draw = np.random.default_rng(seed)
@@ -109,9 +123,9 @@ def write_csv(path, records, **dialect):
     return path
 
 
-def real_streams(folder):
+def real_streams(folder, listing="streams.yaml"):
     """By name: the file, its `records` settings and reference figures."""
-    listed = yaml.safe_load((folder / "streams.yaml").read_text())
+    listed = yaml.safe_load((folder / listing).read_text())
     return {name: stream | {"file": folder / stream["file"]} for name, stream in listed.items()}
 
 

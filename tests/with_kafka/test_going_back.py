@@ -15,7 +15,7 @@ from stream_logit import Model, ModelFollower
 from stream_logit.cli.main import execute
 from tests.support import joins, sabotage, streams
 from tests.support.browser import opened
-from tests.support.offline import loss_on, unbroken_weights
+from tests.support.offline import BEYOND_LINEAR, loss_on, unbroken_weights
 from tests.support.oracles import weights_of
 from tests.support.processes import flags
 from tests.support.waiting import wait_for
@@ -106,6 +106,33 @@ def test_a_rollback_reaches_every_instance_the_files_and_a_follower(
         expect(page.locator("#loss-chart")).to_contain_text("Rollback")
     assert all(each["undone"] == (each["records"] > 3000) for each in told.kept())
     told.goes_on_without_the_poison(daemons[0])
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_rollback_brings_back_bins_crosses_and_trees(story, start, cli, kafka, shards):
+    told = story(shards)
+    daemon, records = start(told.settings | BEYOND_LINEAR), streams.curved(30_000)
+    for sent in range(500, len(records), 500):
+        kafka.send(told.topic, records[sent - 500 : sent], lambda n: n % shards)
+        if sent >= 4000 and (good := Model(**daemon.until_published(sent))).trees:
+            break
+    wait_for(lambda: told.kept()[-1:] and told.kept()[-1]["records"] == sent)
+    poison = [r | {"label": 1 - r["label"], "site": "poisoned"} for r in records[:8000]]
+    kafka.send(told.topic, poison, lambda n: n % shards)
+    daemon.until_published(sent + 8000)
+    cli("rollback", "--to", good.version, "--yes", told.place)
+    unseen = records[-500:]
+    expected = good.probabilities(unseen)
+    daemon.until(lambda: daemon.post("/predict", json=unseen).json()["probabilities"] == expected)
+    shown = cli("show", told.place).out
+    assert " in [" in shown and " × site=" in shown and "trees" in shown
+    kafka.send(told.topic, records[sent : sent + 400], lambda n: n % shards)
+    daemon.until(lambda: daemon.metric("published_records") == sent + 400)
+    model = Model(**kafka.models(told.topic)[-1])
+    assert model.trees and b"poisoned" not in model.to_json()
+    assert loss_on(model, unseen) < 1.05 * loss_on(good, unseen)
+    with opened(daemon.url) as page:
+        expect(page.locator("body")).to_contain_text("age in [")
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,21 @@ def test_predict_and_the_follower_agree_with_the_published_json(kafka, on, start
     assert daemon.get("/model", headers=known).status_code == 200
 
 
+def test_predict_explains_a_record_or_a_list(kafka, on, start):
+    daemon = start(on(kafka.filled(RECORDS)))
+    model = daemon.until_published(2000)
+    one = daemon.post("/predict?explain=9", json={"city": "Oslo"}).json()
+    assert one["explanation"] == [["city=Oslo", model["categorical"]["city"]["Oslo"]]]
+    assert (one["rest"], one["intercept"]) == (0, model["intercept"])
+    many = daemon.post("/predict?explain=2", json=RECORDS[:50]).json()
+    for record, pairs, rest in zip(RECORDS, many["explanations"], many["rests"], strict=False):
+        logit = many["intercept"] + rest + pairs[0][1] + pairs[1][1]
+        assert oracles.sigmoid(logit) == pytest.approx(oracles.probability(model, record))
+        assert len(pairs) == 2 and abs(pairs[0][1]) >= abs(pairs[1][1])
+    for bad in ("", "-1", "all", "1e9", "10001", "²"):
+        assert "explain takes" in daemon.post(f"/predict?explain={bad}", json={}).json()["error"]
+
+
 def test_bad_and_stalled_requests_are_refused_while_learning_goes_on(kafka, on, start):
     daemon = start(on(topic := kafka.filled(RECORDS[:10])) | {"http.max_request_bytes": 1000})
     daemon.until_published(10)

@@ -143,13 +143,14 @@ class Cluster:
         except UnavailableError:
             return False
 
-    def group_assignment(self, group: str) -> set[int] | None:
-        """The partitions that have an owner; None while the group is not stable."""
+    def group_assignment(self, group: str, member: str | None = None) -> set[int] | None:
+        """The partitions that have an owner, or that one; None while the group is not stable."""
         with kafka_errors():
             found = self._admin.describe_groups([group])[group]
         if found["error"] or found["group_state"] != "Stable":
             return None
-        assigned = (member["member_assignment"] or {} for member in found["members"])
+        members = [each for each in found["members"] if member in (None, each["member_id"])]
+        assigned = (each["member_assignment"] or {} for each in members)
         topics = (topic for each in assigned for topic in each.get("assigned_partitions", ()))
         return {partition for topic in topics for partition in topic["partitions"]}
 

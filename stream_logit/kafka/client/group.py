@@ -1,4 +1,4 @@
-"""Membership of the consumer group, which hands out shards as partitions of the state topic."""
+"""Membership of the consumer group, which hands out a topic's partitions, such as shards."""
 
 import threading
 import time
@@ -12,7 +12,6 @@ from kafka.structs import MemberState
 from stream_logit.base.errors import UnavailableError
 from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import Clients, using
-from stream_logit.settings.schema import Settings
 
 _REBALANCE_SECONDS = 30
 
@@ -20,15 +19,17 @@ _REBALANCE_SECONDS = 30
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     """The listener's methods run on the network thread and hold up heartbeats: they only note."""
 
-    def __init__(self, clients: Clients, settings: Settings, changed: Callable[[], None]) -> None:
-        self._clients, self._settings, self._changed = clients, settings, changed
+    def __init__(
+        self, clients: Clients, name: str, topic: str, changed: Callable[[], None] = lambda: None
+    ) -> None:
+        self._clients, self._name, self._topic, self._changed = clients, name, topic, changed
         self._consumer: Any = None
         self.shards: frozenset[int] = frozenset()
         self.has_joined = self._wants_a_rebalance = False
 
     def stay(self, leave: threading.Event) -> None:
         consumer = self._clients.consumer(
-            group_id=self._settings.model_name,
+            group_id=self._name,
             partition_assignment_strategy=[CooperativeStickyAssignor],
             auto_offset_reset="latest",
             session_timeout_ms=6000,
@@ -39,7 +40,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             with using(consumer):
                 self._consumer = consumer
-                consumer.subscribe([self._settings.state_topic], listener=self)
+                consumer.subscribe([self._topic], listener=self)
                 while not leave.is_set():
                     if self._wants_a_rebalance:
                         self._wants_a_rebalance = False
@@ -59,12 +60,24 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def _is_stable(self) -> bool:
         return bool(self._consumer.group_metadata().state == MemberState.STABLE)
 
+    def place(self) -> Any:
+        """Ours in the group, while that is stable."""
+        place = self._consumer and self._consumer.group_metadata()
+        is_stable = place and place.state == MemberState.STABLE and place.generation_id >= 0
+        return place if is_stable else None
+
+    def is_still(self, place: Any) -> bool:
+        now = self.place()
+        return bool(now) and (now.member_id, now.generation_id) == (
+            place.member_id,
+            place.generation_id,
+        )
+
     def membership(self, shard: int) -> Any:
         """Our place in the group, once it is stable. Without one the broker would check nothing."""
         deadline = time.monotonic() + _REBALANCE_SECONDS
         while shard in self.shards and time.monotonic() < deadline:
-            place = self._consumer.group_metadata()
-            if place.state == MemberState.STABLE and place.generation_id >= 0:
+            if place := self.place():
                 return place
             time.sleep(0.05)
         raise UnavailableError(f"The consumer group does not confirm that shard {shard} is ours.")

@@ -274,6 +274,11 @@ def position(consumer: Any, topic: str, partition: int) -> int:
     return int(consumer._subscription.assignment[topic, partition].position.offset)
 
 
+def committed(consumer: Any, places: list[TopicPartition], seconds: float) -> Any:
+    """The public method asks for one partition at a time."""
+    return consumer._coordinator.fetch_committed_offsets(places, timeout_ms=seconds * 1000)
+
+
 def creating_no_topics(make: Any, **options: Any) -> Any:
     """The library takes `allow_auto_create_topics`, but its metadata requests always allow it."""
     network = make(**options)

@@ -87,6 +87,11 @@ class Input:
         except UnavailableError:  # the watcher of the input reports it
             return None
 
+    @property
+    def is_behind(self) -> bool:
+        reading = self.positions.keys() - self._paused
+        return any(self._ends.get(p, math.inf) > self.positions[p] for p in reading)
+
     def fetch(self, seconds: float) -> None:
         """Only for the partitions whose last fetch has been taken in full."""
         full = self._paused | self._fetched.keys()
@@ -94,7 +99,7 @@ class Input:
         self._consumer.pause(*self._places(full - self._not_fetching))
         self._not_fetching = full
         reading = self.positions.keys() - self._paused
-        is_behind = any(self._ends.get(p, math.inf) > self.positions[p] for p in reading)
+        is_behind = self.is_behind
         seams.set_fetch_wait(self._consumer, _BUSY_WAIT_MS if is_behind else _IDLE_WAIT_MS)
         seconds = min(seconds, 5 * _BUSY_WAIT_MS / 1000) if is_behind else seconds
         with kafka_errors():

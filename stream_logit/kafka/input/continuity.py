@@ -1,5 +1,6 @@
 """Whether a checkpoint fits the settings and the topic, and where reading goes on."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -110,7 +111,7 @@ def resume(
     settings: Settings,
     name: str,
     topic: Topic,
-    partitions: range,
+    partitions: Sequence[int],
     facts: dict[str, Any] | None,
     last_end_offsets: dict[str, dict[int, int]],
 ) -> Resumption:

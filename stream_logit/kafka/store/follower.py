@@ -12,6 +12,7 @@ from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.weights_log import WeightsReader
+from stream_logit.model.frames import Records
 from stream_logit.model.published import Model
 from stream_logit.settings.sources import validate_settings
 
@@ -103,7 +104,7 @@ class ModelFollower:
     def probability(self, record: Mapping[str, Any]) -> float:
         return (self._model or self.wait()).probability(record)
 
-    def probabilities(self, records: Sequence[Mapping[str, Any]]) -> list[float]:
+    def probabilities(self, records: Records) -> list[float]:
         """All from one version."""
         return (self._model or self.wait()).probabilities(records)
 

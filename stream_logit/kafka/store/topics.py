@@ -34,11 +34,10 @@ class HistoryTopic(NamedTuple):
 
 def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
     """Creates those that are missing, and refuses any that would lose the model."""
-    retention = {"retention.ms": round(settings.rejected.retention_days * 86_400_000)}
     wanted: list[tuple[str, int, Mapping[str, object], Mapping[str, object]]] = [
         (settings.state_topic, settings.model.shards, _COMPACTED, _SMALL_SEGMENTS),
         (settings.weights_topic, 1, _COMPACTED, _SMALL_SEGMENTS),
-        (settings.rejected_topic, 1, {}, {"cleanup.policy": "delete", **retention}),
+        (settings.rejected_topic, 1, {}, rejected_topic_settings(settings)),
     ]
     refusals = []
     for name, partitions, *options in wanted:
@@ -62,6 +61,11 @@ def prepare_topics(cluster: Cluster, settings: Settings) -> Limits:
     return topic_limits(cluster, settings)
 
 
+def rejected_topic_settings(settings: Settings) -> dict[str, object]:
+    retention = round(settings.rejected.retention_days * 86_400_000)
+    return {"cleanup.policy": "delete", "retention.ms": retention}
+
+
 def own_topics(cluster: Cluster, settings: Settings) -> dict[str, str | None]:
     """The ids of those that every checkpoint needs; None for one that is missing."""
     found = cluster.topics([settings.state_topic, settings.weights_topic, settings.rejected_topic])
@@ -70,12 +74,13 @@ def own_topics(cluster: Cluster, settings: Settings) -> dict[str, str | None]:
 
 def topic_limits(cluster: Cluster, settings: Settings) -> Limits:
     state, weights = (
-        _limit(cluster, name) for name in (settings.state_topic, settings.weights_topic)
+        message_limit(cluster, name, is_compacted=True)
+        for name in (settings.state_topic, settings.weights_topic)
     )
-    return Limits(state, weights, _limit(cluster, settings.rejected_topic, is_compacted=False))
+    return Limits(state, weights, message_limit(cluster, settings.rejected_topic))
 
 
-def _limit(cluster: Cluster, name: str, *, is_compacted: bool = True) -> int:
+def message_limit(cluster: Cluster, name: str, *, is_compacted: bool = False) -> int:
     actual = cluster.topic_settings(name)
     if is_compacted and actual.get("cleanup.policy", "compact") != "compact":
         raise StreamLogitError(
@@ -91,7 +96,7 @@ def find_history(cluster: Cluster, settings: Settings) -> HistoryTopic | None:
         return None
     if topic.partitions < _HISTORY_PARTITIONS:
         raise StreamLogitError(f"The topic {name} needs {_HISTORY_PARTITIONS} partitions. Add one.")
-    return HistoryTopic(name, topic.id, _limit(cluster, name))
+    return HistoryTopic(name, topic.id, message_limit(cluster, name, is_compacted=True))
 
 
 def prepare_history(cluster: Cluster, settings: Settings) -> HistoryTopic:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_logit.compiled.jit import Flags, Floats, Ints, inline, kernel
+from stream_logit.compiled.jit import Flags, Floats, Ints, inline, kernel, wide
 from stream_logit.learning.terms.crosses import Crosses, spans
 from stream_logit.learning.terms.fields import Fields
 from stream_logit.model.features import MAX_FEATURES
@@ -49,12 +49,12 @@ class PublishedTerms:
 @inline
 def first_above(edges: Floats, start: int, stop: int, value: float) -> int:
     """The last of these edges is infinite."""
-    size = stop - start
+    low, size = wide(start), stop - start
     while size > 1:
         half = size >> 1
-        start += half * (edges[np.uint64(start + half - 1)] <= value)
+        low += half * (edges[np.uint64(low + half - 1)] <= value)
         size -= half
-    return start
+    return low
 
 
 @kernel
@@ -63,6 +63,7 @@ def _add_steps(
 ) -> None:
     for record in range(len(logits)):
         for entry in range(batch.bounds[record], batch.bounds[record + 1]):
-            if (field := fields[entry]) >= 0:
+            field = fields[entry]
+            if field >= 0:
                 cell = first_above(edges, starts[field], starts[field + 1], batch.values[entry])
                 logits[record] += sums[cell]

@@ -97,6 +97,16 @@ class Grove:
             return State({}, {})
         return self.forest.save(FOREST) | State({}, {"blend_live": self.blend.table.copy()})
 
+    def save_sample(self) -> State:
+        """Too large for a checkpoint."""
+        return self.sample.save().with_facts(records_to_go=self.records_to_go)
+
+    def restore(self, state: State, rules: PathRules) -> None:
+        self.begin_with(Forest.saved(state, FOREST), rules)
+        self.blend = Blend(state.arrays["blend_live"] if self.forest else None)
+        self.sample.restore(state)
+        self.records_to_go = state.facts.get("records_to_go", self.records_to_go)
+
     def begin_with(self, forest: Forest | None, rules: PathRules) -> None:
         """It stays until the sample is large enough for a worthy successor."""
         if forest and all(rules.role(each.path) is not Role.IGNORE for each in forest.inputs):

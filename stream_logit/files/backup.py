@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Backup(NamedTuple):
         return sum(state.facts["learned"] for state in self.states)
 
     def save(self, path: Path) -> None:
+        with replacing(path) as file:
+            self.write(file)
+
+    def write(self, file: BinaryIO) -> None:
         shards = [{"facts": state.facts, "arrays": list(state.arrays)} for state in self.states]
         manifest = json.dumps({"format": STATE_FORMAT, "shards": shards}).encode()
         arrays: dict[str, Any] = {"manifest": np.frombuffer(manifest, np.uint8)}
@@ -32,15 +36,18 @@ class Backup(NamedTuple):
             arrays["published"] = np.frombuffer(self.published.to_json(), np.uint8)
         for number, state in enumerate(self.states):
             arrays |= {f"{number}/{name}": array for name, array in state.arrays.items()}
-        with replacing(path) as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+        np.savez_compressed(file, allow_pickle=False, **arrays)
 
     @staticmethod
     def load(path: Path) -> "Backup":
+        return Backup.read(path, str(path))
+
+    @staticmethod
+    def read(file: Path | BinaryIO, path: str) -> "Backup":
         try:
-            with np.load(path, allow_pickle=False) as archive:
+            with np.load(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
-                check_state_format(manifest, str(path))
+                check_state_format(manifest, path)
                 states = [
                     State(shard["facts"], {n: archive[f"{number}/{n}"] for n in shard["arrays"]})
                     for number, shard in enumerate(manifest["shards"])
@@ -50,7 +57,7 @@ class Backup(NamedTuple):
             raise StreamLogitError(f"Cannot read {path}: {error.strerror}.") from None
         except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
             raise StreamLogitError(
-                f"{path} is not a whole file from stream-logit export. To start from a published "
-                "model's JSON, use run --warm-start."
+                f"{path} is not a whole file from stream-logit export or OnlineLogit.save. To "
+                "start from a published model's JSON, use run --warm-start."
             ) from None
-        return Backup(states, Model.from_json(published, str(path)) if published else None)
+        return Backup(states, Model.from_json(published, path) if published else None)

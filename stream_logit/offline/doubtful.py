@@ -1,29 +1,22 @@
-"""Scores many unlabelled messages on the compiled path. `Model` gets those that need a look."""
+"""Finds, among many scored records, the few that `Model` should look at for doubts."""
 
 from collections.abc import Container, Iterator
 
 import numpy as np
 
 from stream_logit.compiled.jit import Ints, Slots
-from stream_logit.learning.snapshot import CENTER, PER_UNIT, Snapshot
+from stream_logit.engine.bulk_scoring import BulkScorer
+from stream_logit.learning.snapshot import CENTER, PER_UNIT
 from stream_logit.model.doubts import FAR, folded
-from stream_logit.model.features import MAX_NAME_BYTES, Feature
+from stream_logit.model.features import Feature
 from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
-from stream_logit.settings.records import RecordSettings
-
-_ANY_LABEL = {"positive": "1", "negative": None, "absent_label": "negative"}
 
 
-class BulkScorer:
+class DoubtingScorer:
     def __init__(self, model: Model) -> None:
-        self._model, self._snapshot = model, Snapshot.of(model)
-        settings = model.rules.settings.model_dump() | _ANY_LABEL
-        self._reader = Reader(RecordSettings.model_validate(settings))
-        # `fit` keeps names that are too long for the reader.
-        self._can_read = self._snapshot.names.lengths().max() <= MAX_NAME_BYTES
+        self._model, self._scorer = model, BulkScorer(model)
         self._fields = {*model.numeric, *model.categorical, *model.text}
         self._folded_fields = set(map(folded, self._fields))
         self._folded_tokens: dict[Feature, set[str]] = {}
@@ -33,19 +26,17 @@ class BulkScorer:
 
         Those are the unread ones, and the first in which a field may be open to doubt.
         """
-        chances, left = np.zeros(len(values)), np.ones(len(values), bool)
-        if self._can_read:
-            reading = self._reader.read(Messages.of(values))
-            batch, slots = reading.batch, self._snapshot.find(reading.batch.keys)
-            logits = self._snapshot.score(batch, slots)
-            chances[reading.kept] = 1 / (1 + np.exp(np.minimum(-logits, 700)))
-            left[reading.kept] = False
-            doubtful = [*self._far(batch, slots, warned), *self._unknown(batch, slots, warned)]
-            left[reading.kept[batch.bounds.searchsorted(doubtful, "right") - 1]] = True
+        chances, _, reading, slots = self._scorer.score(Messages.of(values))
+        batch, left = reading.batch, np.isnan(chances)
+        doubtful = [*self._far(batch, slots, warned), *self._unknown(batch, slots, warned)]
+        left[reading.kept[batch.bounds.searchsorted(doubtful, "right") - 1]] = True
+        left[reading.rejected] = True
         return chances.tolist(), np.flatnonzero(left).tolist()
 
     def _far(self, batch: Batch, slots: Slots, warned: Container[str]) -> Iterator[int]:
-        center, per_unit = (self._snapshot.scaling[:, c].take(slots) for c in (CENTER, PER_UNIT))
+        center, per_unit = (
+            self._scorer.snapshot.scaling[:, c].take(slots) for c in (CENTER, PER_UNIT)
+        )
         with np.errstate(over="ignore"):
             far = np.flatnonzero(np.abs(batch.values - center) * per_unit > FAR)
         far = far[(center[far] != 0) | (per_unit[far] != 1)]

@@ -1,0 +1,194 @@
+"""The command `evaluate`, and what it prints."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream_logit.base.errors import SettingsError
+from stream_logit.cli import options as o
+from stream_logit.cli.printing import number, print_json, print_table, print_trees, print_weights
+from stream_logit.model.published import Model
+from stream_logit.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from stream_logit.offline.evaluation import Evaluation
+    from stream_logit.offline.thresholds import Threshold
+
+_FEW, _RARE = 50, 0.1
+_COLUMNS = {"log_loss": ".4f", "accuracy": ".2%", "auc": ".4f", "average_precision": ".4f"}
+_COLUMNS |= {"precision": ".2%", "recall": ".2%"}
+
+
+def evaluate(
+    file: o.DataFile,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    floor: o.Floor = None,
+    as_json: o.AsJson = False,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write label,live,published per record.")
+    ] = None,
+    model_out: o.ModelOut = None,
+    plot: o.Plot = None,
+    warm_start: o.WarmStart = None,
+    no_header: o.NoHeader = False,
+    decimal_comma: o.DecimalComma = False,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Labels to join to the rows, by join.id.")
+    ] = None,
+    target_precision: Annotated[
+        float | None, typer.Option(metavar="P", help="Find the threshold for this precision.")
+    ] = None,
+    target_recall: Annotated[
+        float | None, typer.Option(metavar="R", help="Find the threshold for this recall.")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Try bins, crosses and trees, and print the best.")
+    ] = False,
+) -> None:
+    """Replay a file through the daemon's pipeline: score each row, then learn it."""
+    settings = o.settings_from(config, assignments, floor=floor)
+    o.check_outputs([file, config, labels], [predictions, model_out, plot])
+    o.check_plot(plot)
+    from stream_logit.offline import evaluation
+
+    targets = _checked_targets(precision=target_precision, recall=target_recall)
+    run = partial(
+        evaluation.evaluate,
+        file,
+        predictions=predictions,
+        warm_start=Model.load(warm_start) if warm_start else None,
+        no_header=no_header,
+        decimal_comma=decimal_comma,
+        labels=labels,
+    )
+    if compare:
+        _check_comparable(file, bool(predictions or model_out or plot or targets))
+        return _compare(settings, run, as_json)
+    result = run(settings)
+    found = {measure: result.threshold(**{measure: target}) for measure, target in targets.items()}
+    if model_out:
+        result.model.save(model_out)
+    if plot:
+        result.plot(plot)
+    if as_json:
+        keys = ["records", "rejected", "skipped", "live", "published", "baselines"]
+        keys += [
+            "loss_by_floor",
+            "drift_events",
+            "warnings",
+            *(["join", "scored"] if labels else []),
+        ]
+        reached = {f"target_{name}": each and each._asdict() for name, each in found.items()}
+        print_json({key: getattr(result, key) for key in keys} | reached)
+    else:
+        _print_evaluation(result, settings.metrics.threshold)
+        for measure, each in found.items():
+            _print_threshold(measure, targets[measure], each, result)
+
+
+def _checked_targets(**targets: float | None) -> dict[str, float]:
+    for measure, target in targets.items():
+        if target is not None and not 0 < target <= 1:
+            raise SettingsError(f"--target-{measure} is above 0 and up to 1, such as 0.9 for 90%.")
+    return {measure: target for measure, target in targets.items() if target}
+
+
+def _print_threshold(
+    measure: str, target: float, found: "Threshold | None", result: "Evaluation"
+) -> None:
+    print(f"\nFor {measure} {100 * target:g}% with the published model:", end=" ")
+    if found:
+        print(
+            f"predict positive above {found.threshold}.\nThat gives precision "
+            f"{found.precision:.2%} and recall {found.recall:.2%}, on {found.flagged:,} records "
+            f"flagged.{' So few say little about later records.' * (found.flagged < _FEW)}"
+        )
+    elif len(reachable := result.curve.precision):
+        print(f"no threshold reaches it. The best precision is {reachable.max():.2%}.")
+    else:
+        print("it scored no positive record. Lower publish.every_records.")
+
+
+def _check_comparable(file: Path, has_outputs: bool) -> None:
+    if file == Path("-") or (file.exists() and not (file.is_file() or file.is_dir())):
+        raise SettingsError("--compare reads the rows several times. Save them to a file first.")
+    if has_outputs:
+        raise SettingsError(
+            "--compare only prints the losses. For files or a threshold, evaluate once more with "
+            "the settings that it gives."
+        )
+
+
+def _compare(settings: Settings, run: Callable[[Settings], "Evaluation"], as_json: bool) -> None:
+    from stream_logit.offline import comparison
+
+    variants = list(comparison.compare(settings, run))
+    best, plain = comparison.best_of(variants), variants[0].log_loss or math.nan
+    if as_json:
+        print_json({"variants": [each._asdict() for each in variants], "best": best.model})
+        return
+    rows = [("with", "published log loss", "change", "")]
+    for model, loss, note in variants:
+        change = number(loss / plain - 1, "+.1%") if model and loss is not None else ""
+        rows.append((", ".join(model) or "none of them", number(loss), change, note))
+    print_table(rows, "<>><")
+    if not best.model:
+        print("\nNone of them is worth its cost here.")
+        return
+    print("\nSettings to paste:\n\nmodel:")
+    for name, value in best.model.items():
+        print(f"  {name}: {json.dumps(value)}")
+    print("\n# They publish model format 2, so upgrade the scorers first.")
+
+
+def _print_evaluation(result: "Evaluation", threshold: float) -> None:
+    print(f"{result.records:,} records learned, {result.rejected:,} rejected, ", end="")
+    print(f"{len(result.drift_events)} drift event(s)\n")
+    if join := result.join:
+        print(
+            "Events: {matched:,} matched, {unmatched:,} unmatched, {waiting:,} waiting.".format(
+                **join
+            )
+        )
+        print("Labels: {late:,} late, {duplicate:,} duplicate, {orphan:,} orphan.\n".format(**join))
+    rows: list[tuple[str, ...]] = [
+        ("", "log loss", "accuracy", "AUC", "avg. precision", "precision", "recall")
+    ]
+    for name, of in (("published", result.published), ("live", result.live)):
+        rows.append((name, *(number(of[key], layout) for key, layout in _COLUMNS.items())))
+    base = result.baselines
+    guessing = number(base["log_loss"]), number(base["majority"], ".2%")
+    rows.append(("base rate", *guessing, "", number(base["positive_rate"]), "", ""))
+    rows.append(("previous label", "", number(base["previous_label"], ".2%"), *[""] * 4))
+    print_table(rows, "<>>>>>>")
+    print(f"Accuracy, precision and recall take a probability above {threshold:g} as positive.")
+    if base["positive_rate"] < _RARE:
+        print(
+            f"With {base['positive_rate']:.2%} positives, accuracy says little. Find a threshold "
+            "with --target-precision or --target-recall."
+        )
+    if result.join:
+        if result.scored < result.records:
+            print(f"These cover the {result.scored:,} events after the first version.")
+            print("Published: the version that existed when each event happened.")
+        else:
+            print("Published: 0.5 throughout, as no event that was learned came after a version.")
+        print("Live: it knows a window's worth of labels that nobody had then, so it flatters.")
+    elif result.model.version <= 10:
+        print("Until the first version (publish.every_records), the published model scores 0.5.")
+    floors = {name: loss for name, loss in result.loss_by_floor.items() if name[0].isdigit()}
+    if floors:
+        print("\nLive log loss by floor:")
+        best = min(floors.values())
+        print_table(
+            [(f, number(loss), "best" * (loss == best)) for f, loss in floors.items()], "<><"
+        )
+    print("\nStrongest weights:")
+    print_weights(result.model.strongest(10))
+    print_trees(result.model)

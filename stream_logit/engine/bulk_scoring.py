@@ -1,0 +1,83 @@
+"""Scores many unlabelled messages on the compiled path. `Model` gets those that it cannot read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.base.errors import RecordError
+from stream_logit.compiled.jit import Floats, Slots
+from stream_logit.learning.snapshot import Snapshot
+from stream_logit.model.features import MAX_NAME_BYTES
+from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, decode_json
+from stream_logit.model.published import Model
+from stream_logit.quality.measures import probabilities
+from stream_logit.records.batch import Batch
+from stream_logit.records.messages import Messages
+from stream_logit.records.reader import Reader
+from stream_logit.records.reading import Reading
+from stream_logit.settings.records import RecordSettings
+
+_ANY_LABEL = {"positive": "1", "negative": None, "absent_label": "negative"}
+
+
+class Scored(NamedTuple):
+    """By message. One that is rejected, a tombstone or a delete has the probability NaN.
+
+    `slots` are those of the reading's entries in the scorer's snapshot.
+    """
+
+    probabilities: Floats
+    errors: dict[int, RecordError]
+    reading: Reading
+    slots: Slots
+
+    @property
+    def unrecognized(self) -> int:
+        """The records without any feature that has a weight."""
+        known = np.append(0, np.cumsum(self.slots != 0))[self.reading.batch.bounds]
+        return int(np.count_nonzero(np.diff(known) == 0))
+
+
+class BulkScorer:
+    """The model says how a record is read, and `encoding` in which format it comes."""
+
+    def __init__(
+        self,
+        model: Model,
+        encoding: RecordSettings | None = None,
+        former: "BulkScorer | None" = None,
+    ) -> None:
+        """It takes over the `former` one's reader, with its schemas, if that reads alike."""
+        self.model, self.snapshot = model, Snapshot.of(model)
+        fields = dict(model.rules.settings) | _ANY_LABEL
+        self._settings = (encoding or RecordSettings()).model_copy(update=fields)
+        is_alike = former and former._settings == self._settings
+        self.reader: Reader = former.reader if former and is_alike else Reader(self._settings)
+        inputs = self.snapshot.trees.forest.inputs if self.snapshot.trees else []
+        sizes = [self.snapshot.names.lengths().max(), *(len(each.encode()) for each in inputs)]
+        self._can_read = max(sizes) <= MAX_NAME_BYTES  # `fit` keeps longer names
+
+    def warm_up(self) -> None:
+        """Builds its tables. It leaves the reader alone, which another thread may be using."""
+        self.snapshot.score(Batch.of([]))
+
+    def score(self, messages: Messages) -> Scored:
+        """Raises UnavailableError while a schema cannot be fetched."""
+        reading, chances = self.reader.read(messages), np.full(messages.size, np.nan)
+        batch, terms = reading.batch, self.snapshot.terms
+        slots = self.snapshot.find(batch.keys)
+        chances[reading.kept] = probabilities(self.snapshot.score(batch, slots))
+        is_left = terms.too_large(batch) if terms else np.zeros(batch.size, np.bool_)
+        errors = {}
+        for at in [*reading.rejected.tolist(), *reading.kept[is_left | (not self._can_read)]]:
+            try:
+                chances[at] = self._by_the_model(messages, at)
+            except RecordError as error:
+                chances[at], errors[int(at)] = np.nan, error.with_traceback(None)
+        return Scored(chances, errors, reading, slots)
+
+    def _by_the_model(self, messages: Messages, at: int) -> float:
+        """It also takes a record that has no envelope, or a label or a weight that is unfit."""
+        text = self.reader.to_json(messages.value(at) or b"", messages.headers(at))
+        limit = MAX_MESSAGE_BYTES if self._settings.format == "json" else len(text)
+        return self.model.probability(decode_json(text, limit))

@@ -1,0 +1,88 @@
+"""Writes results, rejections and the input's offsets in one transaction, so each is there once."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any, Self
+
+from kafka import OffsetAndMetadata, TopicPartition
+
+from stream_logit.kafka.client import seams
+from stream_logit.kafka.client.clients import Clients, discard, kafka_errors, using
+from stream_logit.kafka.client.cluster import Cluster
+from stream_logit.kafka.client.packing import pack
+from stream_logit.kafka.store.rejected_log import send_rejections
+from stream_logit.kafka.store.topics import message_limit
+from stream_logit.records.reading import Rejection
+from stream_logit.settings.schema import Settings
+
+# Kafka ends the transaction of an instance that died after this long, and its readers go on.
+_TRANSACTION_SECONDS = 10
+PATIENCE_SECONDS = 30
+
+
+def committed_offsets(
+    clients: Clients, group: str, topic: str, partitions: Iterable[int]
+) -> dict[int, int]:
+    """It waits until no transaction that could change them is open."""
+    with using(clients.consumer(group_id=group)) as consumer:
+        places = [TopicPartition(topic, partition) for partition in partitions]
+        found = seams.committed(consumer, places, PATIENCE_SECONDS)
+    return {place.partition: each.offset for place, each in found.items()}
+
+
+class ResultsWriter:
+    """`settings` have the input as their topic, and the output as their name.
+
+    Opening it ends what an earlier one of this `identity` left open. After an error, drop it.
+    """
+
+    def __init__(self, cluster: Cluster, settings: Settings, identity: str) -> None:
+        self._settings, self._output = settings, settings.model_name
+        self._partitions = cluster.existing_topic(self._output, "--output-topic").partitions
+        self.max_bytes = message_limit(cluster, self._output)
+        self._max_rejected_bytes = message_limit(cluster, settings.rejected_topic)
+        self._producer = cluster.clients.producer(
+            transactional_id=identity,
+            transaction_timeout_ms=_TRANSACTION_SECONDS * 1000,
+            retry_backoff_ms=5,  # a transaction often has to wait for the end of the one before
+        )
+        try:
+            with kafka_errors():
+                self._producer.init_transactions()
+        except BaseException:
+            discard(self._producer)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        discard(self._producer)
+
+    def commit(
+        self,
+        contents: Mapping[int, Sequence[bytes]],
+        rejections: Sequence[Rejection],
+        offsets: Mapping[int, int],
+        membership: Any,
+    ) -> None:
+        """By the input's partitions. The broker refuses a `membership` that is out of date."""
+        producer, now, topic = (
+            self._producer,
+            time.time_ns() // 1_000_000,
+            self._settings.input_topic,
+        )
+        with kafka_errors():
+            producer.begin_transaction()
+            sent = [
+                seams.send_packed(producer, self._output, partition % self._partitions, batch)
+                for partition, own in contents.items()
+                for batch in pack(own, repeat(now), self.max_bytes)
+            ]
+            sent += send_rejections(producer, self._settings, rejections, self._max_rejected_bytes)
+            places = {TopicPartition(topic, p): OffsetAndMetadata(at) for p, at in offsets.items()}
+            producer.send_offsets_to_transaction(places, membership)
+            for each in sent:  # the library would commit a transaction whose sends have failed
+                each.get(timeout=PATIENCE_SECONDS)
+            producer.commit_transaction()

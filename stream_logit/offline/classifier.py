@@ -1,0 +1,160 @@
+"""The learner as a scikit-learn estimator."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from stream_logit.base.errors import RecordError, StreamLogitError, needs_extra
+from stream_logit.compiled.jit import Floats
+from stream_logit.engine.bulk_scoring import BulkScorer
+from stream_logit.model.frames import Frame, is_frame
+from stream_logit.model.json_codec import encode_json
+from stream_logit.model.published import Model
+from stream_logit.offline.online_logit import OnlineLogit
+from stream_logit.records.messages import Messages
+from stream_logit.settings.schema import Settings
+from stream_logit.settings.sources import GivenSettings, as_settings
+
+with needs_extra("sklearn"):
+    from scipy.sparse import issparse
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils.multiclass import type_of_target
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+_LABEL, _WEIGHT, _CHUNK = "__label", "__weight", 2048
+
+
+class BadDataError(StreamLogitError, ValueError):
+    """scikit-learn's tools expect a ValueError."""
+
+
+class StreamLogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`settings` are the daemon's. `fit` takes the rows in random order, unless `shuffle` is off.
+
+    `learner_` is the `OnlineLogit` inside, and `model_` the `Model` that it scores with.
+    """
+
+    def __init__(
+        self, settings: GivenSettings = None, *, shuffle: bool = True, random_state: Any = 0
+    ) -> None:
+        self.settings, self.shuffle, self.random_state = settings, shuffle, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if hasattr(self, "learner_"):
+            del self.learner_, self.model_
+        return self._learn(X, y, None, sample_weight, shuffle=self.shuffle)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """In the order given. The first call needs `classes` unless its `y` has both."""
+        return self._learn(X, y, classes, sample_weight, shuffle=False)
+
+    def _learn(self, x: Any, y: Any, classes: Any, weights: Any, *, shuffle: bool) -> Self:
+        is_first = not hasattr(self, "learner_")
+        if y is None:
+            raise BadDataError("This requires y to be passed, but the target y is None.")
+        x, y = self._checked(x, reset=is_first), column_or_1d(y, warn=True)
+        kind = type_of_target(y, "y", raise_unknown=True)
+        if kind != "binary":
+            raise BadDataError(f"Only binary classification is supported, and y is {kind}.")
+        known = np.unique(y if classes is None else classes) if is_first else self.classes_
+        if len(known) != 2 or not np.isin(y, known).all():
+            raise BadDataError(
+                f"It needs two classes, and y within them, but has {len(known)} class(es): "
+                f"{known.tolist()[:5]}. Give the first partial_fit both in classes."
+            )
+        weights = np.ones(len(y)) if weights is None else column_or_1d(weights, dtype=float)
+        check_consistent_length(x, y, weights)
+        if not weights.any():
+            raise BadDataError("Every sample weight is zero, so there is nothing to learn.")
+        learner = OnlineLogit(self._settings_for(x)) if is_first else self.learner_
+        order = check_random_state(self.random_state).permutation(len(y)) if shuffle else None
+        labels = (y == known[1]).astype(int)
+        if order is not None:
+            x, labels, weights = _reordered(x, order), labels[order], weights[order]
+        rows = zip(
+            self._records(x, learner.settings), labels.tolist(), weights.tolist(), strict=True
+        )
+        try:
+            learner.learn(row | {_LABEL: label, _WEIGHT: weight} for row, label, weight in rows)
+        except RecordError as error:
+            raise BadDataError(_in_given_order(error, order)) from None
+        self.classes_: Any = known
+        self.learner_: OnlineLogit = learner
+        self.model_: Model = learner.model()
+        return self
+
+    def _checked(self, x: Any, *, reset: bool) -> Any:
+        if is_frame(x):
+            return validate_data(self, x, reset=reset, skip_check_array=True)
+        options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "dtype": np.float64}
+        return validate_data(self, x, reset=reset, **options)
+
+    def _settings_for(self, x: Any) -> Settings:
+        """The label is `y`. A frame's categories and a sparse matrix's zeros keep their meaning."""
+        settings = as_settings(self.settings)
+        records, named = settings.records, Frame(x).categories if is_frame(x) else []
+        if named and not hasattr(self, "feature_names_in_"):
+            named = [f"x{Frame(x).names.index(name) + 1}" for name in named]
+        listed = {*records.ignore, *records.numeric, *records.text}
+        changes = {"label": _LABEL, "weight": _WEIGHT, "positive": None, "negative": None}
+        more = {
+            "root": None,
+            "categorical": (*records.categorical, *(name for name in named if name not in listed)),
+            "sparse": ("*",) if issparse(x) else records.sparse,
+        }
+        return settings.model_copy(update={"records": records.model_copy(update=changes | more)})
+
+    def _records(self, x: Any, settings: Settings) -> Iterator[dict[str, Any]]:
+        numbered = [f"x{n + 1}" for n in range(self.n_features_in_)]
+        names = list(getattr(self, "feature_names_in_", numbered))
+        if issparse(x) and "*" in settings.records.sparse:
+            (x := x.copy()).sum_duplicates()
+            for start, stop in pairwise(x.indptr.tolist()):
+                columns, values = x.indices[start:stop].tolist(), x.data[start:stop].tolist()
+                yield dict(zip(map(names.__getitem__, columns), values, strict=True))
+            return
+        dense = (
+            (row.toarray().ravel() if issparse(x) else row for row in x) if not is_frame(x) else ()
+        )
+        for row in Frame(x).rows() if is_frame(x) else (each.tolist() for each in dense):
+            yield dict(zip(names, row, strict=True))
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self, "model_")
+        records = self._records(self._checked(X, reset=False), self.learner_.settings)
+        scorer, found = BulkScorer(self.model_), [np.zeros(0)]
+        while values := list(map(encode_json, islice(records, _CHUNK))):
+            scored = scorer.score(Messages.of(values))
+            for at, error in scored.errors.items():
+                raise BadDataError(f"record {_CHUNK * (len(found) - 1) + at}: {error}")
+            found.append(scored.probabilities)
+        chances = np.concatenate(found)
+        return np.column_stack([1 - chances, chances])
+
+    def predict(self, X: Any) -> Any:
+        """Positive above `metrics.threshold`."""
+        is_positive = self.predict_proba(X)[:, 1] > self.learner_.settings.metrics.threshold
+        return self.classes_[is_positive.astype(int)]
+
+
+def _reordered(x: Any, order: Any) -> Any:
+    return Frame(x).take(order) if is_frame(x) else x[order]
+
+
+def _in_given_order(error: RecordError, order: Any) -> str:
+    """It names the record by its place in the shuffled rows."""
+    place, _, cause = str(error).removeprefix("record ").partition(": ")
+    return (
+        f"record {order[int(place)]}: {cause}"
+        if order is not None and place.isdigit()
+        else str(error)
+    )

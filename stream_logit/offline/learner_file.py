@@ -1,0 +1,35 @@
+"""An `OnlineLogit` as a backup of one shard, which also holds its settings."""
+
+from functools import reduce
+
+from pydantic_core import to_jsonable_python
+
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.state import State
+from stream_logit.engine.pipeline import Pipeline
+from stream_logit.files.backup import Backup
+from stream_logit.settings.records import FieldSettings
+from stream_logit.settings.schema import Settings
+from stream_logit.settings.sources import every_setting, validate_settings
+
+# Those that shape a learner. None is a secret.
+_OWN = {"name", "records.time", *(f"records.{name}" for name in FieldSettings.model_fields)}
+_OWN |= {key for key, _ in every_setting() if key.startswith(("model.", "metrics.", "publish."))}
+_OWN -= {"publish.directory", "publish.topic"}
+
+
+def saved(pipeline: Pipeline, settings: Settings) -> Backup:
+    values = {key: reduce(getattr, key.split("."), settings) for key in sorted(_OWN)}
+    state = pipeline.save().with_facts(settings=to_jsonable_python(values))
+    return Backup([state | pipeline.grove.save_sample() if pipeline.grove else state], None)
+
+
+def opened(backup: Backup, source: str) -> tuple[Settings, State]:
+    if len(backup.states) != 1 or "settings" not in backup.states[0].facts:
+        raise StreamLogitError(
+            f"{source} is not one learner with its settings. Start from its published model: "
+            "OnlineLogit(settings, warm_start=model)."
+        )
+    (state,) = backup.states
+    values = state.facts["settings"]
+    return validate_settings({key: values[key] for key in _OWN & values.keys()}), state

@@ -1,0 +1,115 @@
+"""How a scorer is doing, for its log, its probes and Prometheus."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.base.logs import RateLimit, log
+from stream_logit.base.workers import Troubles
+from stream_logit.engine.bulk_scoring import BulkScorer
+from stream_logit.scoring.job import Job
+from stream_logit.scoring.results import Results
+
+_OUTCOMES = ("scored", "rejected", "skipped")
+_STUCK_SECONDS = 120
+
+
+class Status(Collector):
+    """Counts are of what this process has committed. Only one thread changes each."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self.troubles = job, Troubles()
+        self.scorer: BulkScorer | None = None
+        self.offsets: dict[int, int] | None = None  # of its partitions, while it has a place
+        self.ends: dict[int, int] = {}
+        self.turned_at = time.monotonic()
+        self._counts, self._complaints = Counter[str](), RateLimit(10, burst=5)
+
+    def count(self, results: Results) -> None:
+        self._counts.update(
+            scored=len(results.contents),
+            rejected=len(results.rejections),
+            skipped=results.skipped,
+            unrecognized=results.unrecognized,
+        )
+        self._counts.update(each.reason for each in results.rejections)
+        topic, keeps = self._job.input_topic, self._job.settings.rejected.keep_payload
+        for partition, offset, reason, message, *_ in results.rejections[:1]:
+            if self._complaints.allows():
+                why = message if keeps else REJECTION_REASONS[reason]
+                log.warning(
+                    "Rejected %s partition %d offset %d: %s.", topic, partition, offset, why
+                )
+        if results.unrecognized and self._complaints.allows():
+            log.warning(
+                "The model knows nothing in %d of these %d records, which all get the same score. "
+                "Compare their fields with those of: stream-logit show --json",
+                *(results.unrecognized, len(results.contents)),
+            )
+
+    @property
+    def lag(self) -> dict[int, int]:
+        offsets = self.offsets or {}
+        return {p: max(0, self.ends.get(p, 0) - at) for p, at in dict(offsets).items()}
+
+    @property
+    def is_turning(self) -> bool:
+        """Waiting out an outage counts."""
+        is_late = time.monotonic() > self.turned_at + _STUCK_SECONDS
+        return not is_late or bool(self.troubles.standing())
+
+    @property
+    def state(self) -> tuple[str, str]:
+        """A word, and a sentence."""
+        if problems := self.troubles.standing():
+            return "trouble", problems[0]
+        if not self.scorer:
+            return "no_model", f"Waiting for a model in {self._job.settings.weights_topic}."
+        if self.offsets is None or not self.is_turning:
+            return "joining", f"Waiting for its partitions in the group {self._job.group}."
+        if not self.offsets:
+            return "standby", "Standing by: the other instances have all the partitions."
+        return "scoring", f"Scoring with version {self.scorer.model.version}."
+
+    @property
+    def is_ready(self) -> bool:
+        return self.state[0] in ("standby", "scoring")
+
+    def progress(self) -> str:
+        counts = ", ".join(f"{self._counts[outcome]:,} {outcome}" for outcome in _OUTCOMES)
+        return f"{counts}, lag {sum(self.lag.values()):,}. {self.state[1]}"
+
+    def collect(self) -> Iterator[Metric]:
+        counts, version = self._counts, self.scorer.model.version if self.scorer else 0
+        outcomes = {outcome: counts[outcome] for outcome in _OUTCOMES}
+        reasons = {reason: counts[reason] for reason in REJECTION_REASONS}
+        rows: list[tuple[str, str, str, dict[str, int]]] = [
+            ("score_records_total", "Messages dealt with.", "outcome", outcomes),
+            ("score_rejected_total", "Messages that could not be scored.", "reason", reasons),
+            (
+                "score_unrecognized_total",
+                "Records scored of which the model knows no feature.",
+                "",
+                {"": counts["unrecognized"]},
+            ),
+            (
+                "score_lag_records",
+                "Offsets that wait.",
+                "partition",
+                {str(partition): lag for partition, lag in self.lag.items()},
+            ),
+            ("score_model_version", "The version in use; 0 without one.", "", {"": version}),
+            ("ready", "1 while /readyz answers 200.", "", {"": self.is_ready}),
+        ]
+        names = [self._job.settings.model_name, self._job.output_topic]
+        for name, text, label, values in rows:
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            labels = ["name", "output", *filter(None, [label])]
+            family = kind(f"stream_logit_{name}", text, labels=labels)
+            for key, value in values.items():
+                family.add_metric([*names, *filter(None, [key])], value)
+            yield family
