@@ -1,4 +1,4 @@
-"""Latency, idling, restarts, memory, failover, serving, and how `evaluate` scales."""
+"""Latency, idling, restarts, memory, failover, serving, scoring, files and frames."""
 
 import itertools
 import os
@@ -12,10 +12,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import psutil
 
 from benchmarks import harness
 from benchmarks.harness import Usage, compact, daemon_on, payloads, preloaded, run_daemon, spread
+from benchmarks.scoring import score_latency
+from stream_logit import OnlineLogit
 from tests.support import streams
 from tests.support.browser import opened
 from tests.support.processes import COMMAND, Running
@@ -221,10 +225,40 @@ def scaling(kafka, repeats):
             )
 
 
-def main():
-    parts = {
-        part.__name__: part for part in (latency, full_model, failover, page, predict, scaling)
+def frames(kafka, repeats):
+    """A million rows of ten numbers."""
+    draw, names = np.random.default_rng(0), [f"x{n}" for n in range(10)]
+    x = draw.normal(size=(1_000_000, 10))
+    y = (x @ draw.normal(size=10) > draw.logistic(size=len(x))).astype(int)
+    columns = dict(zip(names, x.T, strict=True), label=y)
+    given = {
+        "learn_arrays": (x, y),
+        "pandas": [pd.DataFrame(columns)],
+        "Polars": [pl.DataFrame(columns)],
     }
+    OnlineLogit().learn_arrays(x[:2000], y[:2000])
+    rates = {name: [] for name in given}
+    for _, name in itertools.product(range(repeats), given):
+        learn, started = getattr(OnlineLogit(), name, None) or OnlineLogit().learn, time.monotonic()
+        learn(*given[name])
+        rates[name].append(len(x) / (time.monotonic() - started))
+    for name, own in rates.items():
+        ratios = np.divide(own, rates["learn_arrays"])
+        print(f"{name}: {spread(own)} rows a second, {spread(ratios, '.2f')} × learn_arrays")
+
+
+def tree_size(kafka, repeats):
+    for kind in ("dense", "click"):
+        learner = OnlineLogit({"records.label": "_label", "model.trees": True})
+        learner.learn(payloads(kind)[:60_000])
+        model = learner.model()
+        bare = model.model_copy(update={"trees": [], "tree_inputs": []})
+        print(f"Trees add {len(model.to_json()) - len(bare.to_json()):,} bytes to a {kind} model")
+
+
+def main():
+    listed = latency, score_latency, full_model, failover, page, predict, scaling, frames, tree_size
+    parts = {part.__name__: part for part in listed}
     parser = harness.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()

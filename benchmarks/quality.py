@@ -1,4 +1,4 @@
-"""Test-then-train log loss on public streams: this learner, Vowpal Wabbit and River."""
+"""Test-then-train log loss on public streams: this learner, Vowpal Wabbit, River and LightGBM."""
 
 import argparse
 import logging
@@ -13,6 +13,7 @@ import vowpalwabbit
 from matplotlib.figure import Figure
 from river import linear_model, optim, preprocessing
 
+from benchmarks import beyond_linear
 from benchmarks.harness import table
 from stream_logit import evaluate
 from stream_logit.learning.lanes import FLOORS
@@ -111,15 +112,12 @@ def plot(results, path):
     figure.savefig(path, dpi=110)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with streams.yaml")
-    parser.add_argument("--plot", type=Path, default=Path("docs/images/quality.png"))
-    arguments = parser.parse_args()
-    logging.disable(logging.WARNING)
-    streams = real_streams(arguments.data)
+def measured(function, streams):
     with ProcessPoolExecutor() as pool:
-        results = dict(zip(streams, pool.map(measure, streams.values()), strict=True))
+        return dict(zip(streams, pool.map(function, streams.values()), strict=True))
+
+
+def report(results):
     for columns, base, notes in (
         (COLUMNS, "best tuned", ["by"]),
         (("best floor", "published"), "best floor", []),
@@ -145,7 +143,21 @@ def main():
         print(table(["stream", *columns, f"{columns[-1]} ÷ {base}", *notes], rows))
     frozen = geometric_mean(each["published"] / each["best tuned"] for each in results.values())
     print(f"published ÷ best tuned, which is never frozen: {frozen:.3f}")
-    plot(results, arguments.plot)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="with streams and nonlinear.yaml")
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/quality.png"))
+    parser.add_argument("--only", choices=("online", "lightgbm"), help="which peers")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    if arguments.only != "lightgbm":
+        report(results := measured(measure, real_streams(arguments.data)))
+        plot(results, arguments.plot)
+    if arguments.only != "online":
+        streams = real_streams(arguments.data, "nonlinear.yaml")
+        beyond_linear.report(measured(beyond_linear.measure, streams))
 
 
 if __name__ == "__main__":

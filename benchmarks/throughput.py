@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks import harness, joins, parts, payloads
+from benchmarks import harness, joins, parts, payloads, scoring
 from benchmarks.harness import Run, Usage, preloaded, produced, run_command, run_daemon, spread
 from stream_logit import OnlineLogit
 from tests.support.processes import COMMAND
@@ -23,7 +23,8 @@ from tests.support.streams import write_csv
 
 PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
 VW, RIVER, EARLIER = "Vowpal Wabbit", "confluent-kafka with River", "the earlier release"
-ONE_PARTITION = "auto, 1 partition"
+AUTO, ONE_PARTITION = "stream-logit, auto", "auto, 1 partition"
+BINS, TREES = {"model.bins": "*"}, {"model.trees": True}
 RIVER_SHARE = 25  # it reads this part of the topic, or a run would take minutes
 # With a full queue, librdkafka stops fetching for a second.
 KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "queued.min.messages=1000000")
@@ -141,9 +142,12 @@ class Bench:
             # First, which also brings the topic into the page cache for the others.
             Row("kcat to nowhere", lambda: run_peers(count, None, self._kcat(topic(), count))),
             Row("stream-logit, floor 0.01", partial(daemon, {"model.alpha_floor": 0.01})),
-            Row("stream-logit, auto", daemon, Target(json_target, VW)),
+            Row(AUTO, daemon, Target(json_target, VW)),
             *self._vowpal_wabbit(topic, count),
             Row(RIVER, river),
+            Row("with bins", partial(daemon, BINS), Target(0.6, AUTO)),
+            Row("with trees", partial(daemon, TREES), Target(0.25, AUTO)),
+            Row("with bins and trees", partial(daemon, BINS | TREES), Target(0.25, AUTO)),
             Row("auto, zstd", partial(daemon, None, short, ("compression.type=zstd",))),
             Row(
                 "auto, batches of ten",
@@ -154,6 +158,14 @@ class Bench:
             Row(ONE_PARTITION, timed),
             Row("auto, 12 partitions", partial(timed, partitions=12), Target(None, ONE_PARTITION)),
         ]
+        if kind == "click":
+            crosses = {"model.crosses": [["C1", "C2"], ["C1", "C3"], ["C2", "C3"]]}
+            score = partial(scoring.backlog, kafka, count)
+            rows += [
+                Row("with three crosses", partial(daemon, crosses), Target(None, AUTO)),
+                Row("score", score, Target(0.5, AUTO)),
+                Row("score, bins and trees", partial(score, BINS | TREES), Target(None, AUTO)),
+            ]
         return Table(kind, values, rows)
 
     def _hard(self, count):

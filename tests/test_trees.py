@@ -135,5 +135,7 @@ def test_a_warm_start_keeps_the_trees(learner):
 
 
 def test_fit_says_that_it_has_none_of_them(tmp_path, caplog):
-    assert fit(streams.write_csv(tmp_path / "a.csv", RECORDS[:50]), settings=TREES).model.format == 1
+    assert (
+        fit(streams.write_csv(tmp_path / "a.csv", RECORDS[:50]), settings=TREES).model.format == 1
+    )
     assert "model.trees is left out" in caplog.text

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_logit.compiled.jit import Floats, Slots
 from stream_logit.engine.timeline import NEVER, Frozen, Timeline
-from stream_logit.learning.blend import Blend
+from stream_logit.learning.blend import PUBLISHED_PATIENCE, Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
@@ -21,7 +21,7 @@ class Judge:
     def __init__(self, learner: Learner, wait: int) -> None:
         self._learner = learner
         self.mix, self.trial = PublishedMix(), Trial()
-        self.blend = Blend() if learner.settings.beyond_linear else None
+        self.blend = Blend(PUBLISHED_PATIENCE) if learner.settings.beyond_linear else None
         self.served, self.latest = Timeline(wait), Timeline(wait)
         self.on_trial: Frozen | None = None
         self._credit = _JUDGED_IN_FULL

@@ -11,7 +11,7 @@ from stream_logit.engine.judge import Judge
 from stream_logit.engine.roles import Peers, Role
 from stream_logit.engine.served import Served
 from stream_logit.engine.timeline import MOST_KEPT, Frozen
-from stream_logit.learning.blend import Blend
+from stream_logit.learning.blend import PUBLISHED_PATIENCE, Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
@@ -220,7 +220,7 @@ class Publisher:
         self._judged_at = facts["judged_at"]
         self.judge.mix = PublishedMix(state.arrays["published_mix"].copy())
         if self.judge.blend:
-            self.judge.blend = Blend(state.arrays.get("blend_published"))
+            self.judge.blend = Blend(PUBLISHED_PATIENCE, state.arrays.get("blend_published"))
         rate = self._settings.model.negative_sample_rate
         if facts.get("kept_for") == self._kept_for and facts.get("sample_rate", rate) == rate:
             self.judge.served.restore(state)

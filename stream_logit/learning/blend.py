@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_logit.compiled.functions import clamp, sigmoid
-from stream_logit.compiled.jit import Bytes, Floats, kernel
+from stream_logit.compiled.functions import clamp, margin_loss, sigmoid
+from stream_logit.compiled.jit import Bytes, Floats, inline, kernel
 from stream_logit.compiled.simd import WIDTH, load, total
 from stream_logit.learning.lanes import LANES
 from stream_logit.learning.mixing import importance_of, newton_step
@@ -16,12 +16,16 @@ _SAY, _SCRATCH, _NUMBERS = range(PARTS, PARTS + 3)
 _DOUBT = np.array([0.001] * LANES + [0.1] * 3)  # the variance of each say, at first and at most
 _FORGETTING = 1e-6  # the share of that which comes back with each record
 _LOGIT_LIMIT = 30.0
+_BEHIND = WIDTH - 1  # of the numbers: its loss beyond the mix's own, since it last was level
+# How far behind it starts afresh. Frozen parts are often behind for a spell, and then right again.
+LIVE_PATIENCE, PUBLISHED_PATIENCE = 15.0, 150.0
 
 
 class Blend:
     """It begins with all the say for the mix."""
 
-    def __init__(self, table: Floats | None = None) -> None:
+    def __init__(self, patience: float, table: Floats | None = None) -> None:
+        self._patience = patience
         self.table = np.zeros((_NUMBERS + 1, WIDTH)) if table is None else table.copy()
         if table is None:
             self.table[:PARTS, :PARTS], self.table[_SAY, MIXED] = np.diag(_DOUBT), 1
@@ -33,19 +37,35 @@ class Blend:
     def learn(self, parts: Floats, labels: Bytes, weights: Floats) -> Floats:
         """Each record's logit, by the blend as it stood before the record."""
         logits = np.empty(len(labels))
-        _learn(self.table, parts, labels, weights, logits)
+        _learn(self.table, self._patience, parts, labels, weights, logits)
         return logits
 
 
+@inline
+def _doubt_anew(table: Floats) -> None:
+    """The data has changed, and what a long past said of the parts no longer holds."""
+    table[_NUMBERS, _BEHIND] = 0
+    for row in range(PARTS):
+        for column in range(PARTS):
+            table[row, column] = _DOUBT[row] * (row == column)
+
+
 @kernel
-def _learn(table: Floats, parts: Floats, labels: Bytes, weights: Floats, logits: Floats) -> None:
+def _learn(
+    table: Floats, patience: float, parts: Floats, labels: Bytes, weights: Floats, logits: Floats
+) -> None:
     for record in range(len(labels)):
         logits[record] = total(load(table, _SAY) * load(parts, record))
         if weights[record] == 0:
             continue
         importance = importance_of(weights[record], table[_NUMBERS])
         bounded, sign = clamp(load(parts, record), _LOGIT_LIMIT), 2.0 * labels[record] - 1
-        error = sigmoid(-sign * total(load(table, _SAY) * bounded))
+        margin = sign * total(load(table, _SAY) * bounded)
+        behind = margin_loss(margin) - margin_loss(sign * clamp(parts[record, MIXED], _LOGIT_LIMIT))
+        table[_NUMBERS, _BEHIND] = max(table[_NUMBERS, _BEHIND] + importance * behind, 0.0)
+        if table[_NUMBERS, _BEHIND] > patience:
+            _doubt_anew(table)
+        error = sigmoid(-margin)
         newton_step(table, PARTS, _SAY, _SCRATCH, bounded, sign, error, importance, 0.0)
         for part in range(PARTS):
             table[part, part] += _FORGETTING * _DOUBT[part] * (table[part, part] < _DOUBT[part])

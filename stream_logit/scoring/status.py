@@ -103,7 +103,7 @@ class Status(Collector):
                 {str(partition): lag for partition, lag in self.lag.items()},
             ),
             ("score_model_version", "The version in use; 0 without one.", "", {"": version}),
-            ("ready", "1 while /readyz answers 200.", "", {"": self.is_ready}),
+            ("score_ready", "1 while /readyz answers 200.", "", {"": self.is_ready}),
         ]
         names = [self._job.settings.model_name, self._job.output_topic]
         for name, text, label, values in rows:

@@ -90,7 +90,7 @@ def test_it_waits_for_a_model_and_then_follows_the_daemon(desk, start, on, kafka
         assert result == {"probability": chance, "version": version, "id": n, "absent": None}
     assert kafka.read(job.output)[7].headers() == [("partition", b"0"), ("offset", b"7")]
     scorer.until_metric("score_records_total", 1500, outcome="scored")
-    assert (scorer.metric("score_lag_records"), scorer.metric("ready")) == (0, 1)
+    assert (scorer.metric("score_lag_records"), scorer.metric("score_ready")) == (0, 1)
     scorer.stop()
 
 

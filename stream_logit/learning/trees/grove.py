@@ -12,7 +12,7 @@ from stream_logit.base.logs import log
 from stream_logit.base.state import State
 from stream_logit.compiled.jit import Floats
 from stream_logit.compiled.simd import WIDTH
-from stream_logit.learning.blend import MIXED, TREES, Blend
+from stream_logit.learning.blend import LIVE_PATIENCE, MIXED, TREES, Blend
 from stream_logit.learning.trees.forest import Forest
 from stream_logit.learning.trees.growing import grow
 from stream_logit.learning.trees.sample import MOST_RECORDS, Sample
@@ -31,7 +31,7 @@ class Grove:
     def __init__(self, seed: int, clock: Clock | None, *, grows: bool) -> None:
         self._seed, self._clock, self._grows = seed, clock, grows
         self.forest: Forest | None = None
-        self.blend = Blend()  # of the live model
+        self.blend = Blend(LIVE_PATIENCE)  # of the live model
         self.sample, self.has_failed = Sample(), False
         self.growing: threading.Thread | None = None
         self._grown: list[Forest] = []
@@ -103,7 +103,7 @@ class Grove:
 
     def restore(self, state: State, rules: PathRules) -> None:
         self.begin_with(Forest.saved(state, FOREST), rules)
-        self.blend = Blend(state.arrays["blend_live"] if self.forest else None)
+        self.blend = Blend(LIVE_PATIENCE, state.arrays["blend_live"] if self.forest else None)
         self.sample.restore(state)
         self.records_to_go = state.facts.get("records_to_go", self.records_to_go)
 

@@ -151,7 +151,7 @@ class Survey:
         ):
             self.notes.append(
                 "These settings give models of format 2, which a scorer written for format 1 "
-                "cannot read; see docs/serving.md."
+                "cannot read; see docs/model-format.md."
             )
 
     def _drop_harmful_encodings(self) -> None:
