@@ -6,8 +6,10 @@ ENV NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES="" \
     STREAM_LOGIT_HTTP__ADDRESS=0.0.0.0:9464
 COPY pyproject.toml constraints.txt README.md /source/
 COPY stream_logit /source/stream_logit
-RUN pip install --no-cache-dir -c /source/constraints.txt '/source[avro,protobuf,msk]' \
-    && rm -r /source \
+# LightGBM needs libgomp.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && pip install --no-cache-dir -c /source/constraints.txt '/source[avro,protobuf,msk,trees]' \
+    && rm -r /source /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home stream-logit \
     && install -d -o stream-logit "$NUMBA_CACHE_DIR"
 USER 10001

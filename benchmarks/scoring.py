@@ -17,20 +17,20 @@ _LEARNED, _LIVE, _RATE = 400_000, 40_000, 1000
 
 
 @contextmanager
-def scorer_on(kafka, topic, settings=None):
+def scorer_on(kafka, topic, settings=None, *flags):
     """With a model of the clicks' full size."""
     name = {"name": f"scored{time.time_ns()}"} | (settings or {})
     with daemon_on(kafka, preloaded(kafka, "click", _LEARNED), name) as daemon:
         daemon.until_metric("records_total", _LEARNED).stop()
     words = ["--input-topic", topic, "--output-topic", output := kafka.create()]
     place = {"kafka.bootstrap_servers": kafka.address, "name": name["name"]}
-    with Running(place, *words, command=(*COMMAND, "score")) as scorer:
+    with Running(place, *words, *flags, command=(*COMMAND, "score")) as scorer:
         yield scorer, output
     kafka.delete(output)
 
 
-def backlog(kafka, count, settings=None):
-    with scorer_on(kafka, preloaded(kafka, "click", count), settings) as (scorer, _):
+def backlog(kafka, count, settings=None, *flags):
+    with scorer_on(kafka, preloaded(kafka, "click", count), settings, *flags) as (scorer, _):
         launched, usage = time.monotonic(), Usage(scorer.process.pid)
         scorer.until_logged("Scoring with version")
         started, before = time.monotonic(), usage.cpu_seconds()

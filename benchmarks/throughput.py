@@ -161,9 +161,11 @@ class Bench:
         if kind == "click":
             crosses = {"model.crosses": [["C1", "C2"], ["C1", "C3"], ["C2", "C3"]]}
             score = partial(scoring.backlog, kafka, count)
+            keeping = partial(scoring.backlog, kafka, short, None, "--keep", "C1")
             rows += [
                 Row("with three crosses", partial(daemon, crosses), Target(None, AUTO)),
                 Row("score", score, Target(0.5, AUTO)),
+                Row("score --keep", keeping, Target(None, AUTO)),
                 Row("score, bins and trees", partial(score, BINS | TREES), Target(None, AUTO)),
             ]
         return Table(kind, values, rows)

@@ -140,3 +140,42 @@ groups:
         annotations:
           summary: A stream-logit daemon does not answer scrapes.
           action: Read its last log line, which names the cause, and start it again. It resumes from its checkpoint.
+
+      - alert: StreamLogitScorerNotReady
+        expr: stream_logit_score_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not score into {{ $labels.output }}."
+          action: Read its /readyz, which names the cause, such as that there is no model or no Kafka.
+
+      - alert: StreamLogitScorerDown
+        expr: >
+          count by (output) (last_over_time(stream_logit_score_ready[1d]))
+          unless count by (output) (stream_logit_score_ready)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance is left that scores into {{ $labels.output }}."
+          action: Read its last log line, which names the cause, and start it again. It goes on where it stopped.
+
+      - alert: StreamLogitScorerLagGrowing
+        expr: >
+          sum by (output) (stream_logit_score_lag_records) > 10000
+          and sum by (output) (deriv(stream_logit_score_lag_records[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The results in {{ $labels.output }} fall further behind."
+          action: Start more instances, up to one for each partition of the input, or drop --keep.
+
+      - alert: StreamLogitScorerRecordsUnfit
+        expr: >
+          sum by (output) (rate(stream_logit_score_records_total{outcome="rejected"}[5m]))
+          + sum by (output) (rate(stream_logit_score_unrecognized_total[5m]))
+          > 0.05 * sum by (output) (rate(stream_logit_score_records_total[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the records for {{ $labels.output }} are rejected, or have no feature that the model knows."
+          action: Read the scorer's log, and compare the records with the fields of stream-logit show --json.

@@ -16,6 +16,10 @@ records:
   text: [comment]
 model:
   alpha_floor: auto
+  # `stream-logit evaluate FILE --compare` shows which of these pay. They publish model format 2.
+  # bins: ["*"]
+  # crosses: [[plan, zip]]
+  # trees: true
 publish:
   every_seconds: 10
   gate: true

@@ -30,6 +30,10 @@ HEALTHY = {
     "kafka_up{}": "1x40",
     "ready{}": "1x40",
     "standby{}": "0x40",
+    "score_ready{}": "1x40",
+    'score_records_total{outcome="scored"}': "0+6000x40",
+    'score_records_total{outcome="rejected"}': "0+60x40",
+    "score_unrecognized_total{}": "0+60x40",
     "up": "1x40",
 }
 STANDBY = {
@@ -73,6 +77,11 @@ TROUBLES = [
     ("LabelsSilent", {"join_labels_silent{}": "1x40"}),
     ("KafkaDown", {"join_labels_silent{}": "1x40", "kafka_up{}": "0x40", "ready{}": "0x40"}),
     ("LabelsFull", {"join_labels_full{}": "1x40", "ready{}": "0x40"}),
+    ("ScorerNotReady", {"score_ready{}": "0x40"}),
+    ("ScorerDown", {"score_ready{}": "1x5 stale"}),
+    ("ScorerLagGrowing", {'score_lag_records{partition="0"}': "0+5000x40"}),
+    ("ScorerRecordsUnfit", {'score_records_total{outcome="rejected"}': "0+600x40"}),
+    ("ScorerRecordsUnfit", {"score_unrecognized_total{}": "0+600x40"}),
     ("DaemonDown", {"up": "0x40"}),
     ("DaemonDown", {"up": "1x5 stale", "ready{}": "1x5 stale"}),
 ]

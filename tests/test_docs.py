@@ -9,14 +9,13 @@ from stream_logit.cli.main import app
 from stream_logit.observe.activity import STATES
 from stream_logit.observe.metrics import MetricsCollector
 from stream_logit.observe.monitor import Monitor
+from stream_logit.scoring.job import Job
+from stream_logit.scoring.status import Status
 from stream_logit.settings.sources import every_setting, validate_settings
 from tests.support import streams
+from tests.support.manual import blocks, page
 from tests.support.offline import learned
 from tests.support.processes import ROOT
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
 def test_every_setting_is_listed_with_its_meaning():
@@ -30,7 +29,8 @@ def test_every_metric_warning_state_and_alert_is_listed():
         *STATES,
         *re.findall(r"alert: StreamLogit(\w+)", (ROOT / "config/alerts.yml").read_text()),
     ]
-    for family in MetricsCollector(monitor).collect():
+    scorer = Status(Job(validate_settings({"name": "m"}), "in", "out"))
+    for family in [*MetricsCollector(monitor).collect(), *scorer.collect()]:
         names.append(family.name.removeprefix("stream_logit_"))
         names += [each.labels["kind"] for each in family.samples if "kind" in each.labels]
     assert [name for name in names if not re.search(rf"`{name}(_total)?[`{{]", text)] == []
@@ -38,7 +38,7 @@ def test_every_metric_warning_state_and_alert_is_listed():
 
 def test_the_python_examples_run_and_the_scorer_is_right(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    scorer, _, learner = re.findall(r"```python\n(.+?)```", page("serving.md"), re.DOTALL)
+    scorer, _, learner = blocks("serving.md", "python")
     exec(learner + scorer, names := {})
     model = learned(records := streams.mixed(500)).model()
     found = [names["probability"](json.loads(model.to_json()), record) for record in records]
@@ -48,9 +48,11 @@ def test_the_python_examples_run_and_the_scorer_is_right(tmp_path, monkeypatch):
 def test_links_lead_somewhere():
     for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
-            assert (target := file.parent / path if path else file).exists(), (file, path)
+            target = file.parent / path if path else file
+            assert target.exists(), (file, path)
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+                text = target.read_text("utf-8").lower().replace(":", "")
+                assert f"# {anchor.replace('-', ' ')}\n" in text, (file, anchor)
 
 
 @pytest.mark.parametrize("command", ["", *(each.name for each in app.registered_commands)])

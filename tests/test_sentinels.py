@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_logit import OnlineLogit, evaluate
+from stream_logit import Model, OnlineLogit, evaluate
 from stream_logit.learning.sentinels import find_sentinels
 from tests.support import streams
 from tests.support.offline import learned, live_loss, loss_on
@@ -81,3 +81,16 @@ def test_a_sample_shows_its_sentinels_and_ordinary_columns_show_none():
     ordinary += [draw.poisson(3, 500), draw.lognormal(2, 1.5, 500).round()]
     ordinary.append(np.repeat([1.1, 1.4, -0.1, 1.2, 90], 100))
     assert [find_sentinels(values.tolist()) for values in ordinary] == [[]] * len(ordinary)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_wild_values_beside_a_sentinel_leave_the_model_finite():
+    for seed in range(30):
+        draw = np.random.default_rng(seed)
+        values = np.where(draw.random(600) < 0.3, -99, draw.normal(size=600))
+        values *= 10.0 ** (draw.integers(-50, 120, 600) * (draw.random(600) < 0.4))
+        records = [
+            {"label": n % 2} | ({"x": x} if draw.random() < 0.1 else {})
+            for n, x in enumerate(values.tolist())
+        ]
+        assert 0 < Model.from_json(learned(records).model().to_json()).probability({"x": 2}) < 1

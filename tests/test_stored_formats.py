@@ -2,13 +2,14 @@
 
 import base64
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zstandard
 
-from stream_logit import Model
+from stream_logit import Model, OnlineLogit
 from stream_logit.engine.history.index import Index
 from stream_logit.engine.history.keepsake import Keepsake
 from stream_logit.engine.pipeline import Pipeline
@@ -78,3 +79,12 @@ def test_patched_state_and_the_history_open():
     Pipeline(validate_settings(expected["settings"])).restore(state)
     assert model.version == kept.version
     assert model.probabilities(expected["records"]) == pytest.approx(history["published"])
+
+
+def test_a_saved_and_a_pickled_learner_go_on_as_they_did():
+    folder = FORMATS / "2-beyond-linear"
+    expected = json.loads((folder / "expected.json").read_bytes())
+    pickled = pickle.loads((folder / "learner.pickle").read_bytes())
+    for learner in (OnlineLogit.load(folder / "learner.npz"), pickled):
+        assert learner.model().needs == ["bins", "crosses", "trees"]
+        assert learner.learn(expected["records"]) == pytest.approx(expected["saved"], abs=1e-5)

@@ -140,8 +140,14 @@ def test_names_at_the_limit_are_whole_or_left_out(length):
 
 @pytest.mark.parametrize(
     "crosses",
-    [["site", "device", "x"], [["site"]], [["a", ""]], 3, [["a×b", "c"]]]
-    + [[[f"a{n}", f"b{m}"] for n, m in product(range(101), repeat=2)]],
+    [
+        ["site", "device"],
+        [["site"]],
+        [["a", ""]],
+        3,
+        [["a×b", "c"]],
+        [*product("ab" * 51, "cd" * 51)],
+    ],
 )
 def test_unfit_crosses_are_refused_at_start(crosses):
     with pytest.raises(SettingsError, match=r"model\.crosses"):

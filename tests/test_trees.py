@@ -53,9 +53,11 @@ def test_both_ways_of_walking_give_lightgbms_own_scores(monkeypatch):
 def test_useless_and_stale_trees_lose_their_say():
     straight = streams.steady(8000)
     assert live_loss(straight, TREES) < 1.01 * live_loss(straight)
-    changed = RECORDS + [r | {"label": int(r["x"] > 0)} for r in streams.curved(600, 2)]
-    after = slice(-400, None)  # no trees are grown between the change and the end
-    assert live_loss(changed, TREES, after) < live_loss(changed, None, after) + 0.02
+    noise = np.random.default_rng(0).logistic(size=1000)
+    later = zip(streams.curved(1000, 2), noise.tolist(), strict=True)
+    changed = streams.curved(40_000) + [r | {"label": int(2 * r["x"] + e > 0)} for r, e in later]
+    after = slice(-700, None)  # any new trees have seen little but the old records
+    assert live_loss(changed, TREES, after) < 1.1 * live_loss(changed, None, after)
 
 
 def test_evaluate_is_repeatable(tmp_path):
@@ -110,7 +112,7 @@ def test_the_sample_and_the_published_trees_are_bounded():
     held, batch = sample.Sample(), read(records := streams.clicks(3000)).batch
     for _ in range(30):
         held.add(batch)
-    assert held.size == sample.MOST_RECORDS
+    assert len(held.rows().labels) == sample.MOST_RECORDS
     held.add(read([{"v": [n] * 9000, "label": 1} for n in range(300)]).batch)
     rows = held.rows()
     assert rows.sizes.sum() == len(rows.keys) <= sample.MOST_ENTRIES and rows.values[-1] == 299

@@ -42,10 +42,8 @@ def _mend(context: Context, cluster: Cluster) -> None:
         for name in gone:
             context.monitor.trouble("topics", f"The topic {name} was deleted.")
         if settings.state_topic in gone:
-            for (
-                shard,
-                held,
-            ) in context.held.copy().items():  # the new one's id may be the same: none
+            # On a broker without topic ids, the new topic would pass for the old.
+            for shard, held in context.held.copy().items():
                 context.hold(shard, held._replace(topic_id=""), instead_of=held)
         prepare_topics(cluster, settings)
         context.own_topics = found = own_topics(cluster, settings)

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import json
-import re
 
 import typer.main
 from prometheus_client.parser import text_string_to_metric_families
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 import stream_logit
 from stream_logit.cli.main import app
+from tests.support.manual import blocks
 from tests.support.processes import ROOT
 
 _LABELS_FROM_DATA = ("name", "feature")
@@ -115,8 +115,7 @@ def routes(daemon, record):
 
 
 def short_scorer():
-    page = (ROOT / "docs/serving.md").read_text("utf-8")
-    return re.search(r"```python\n(.+?)```", page, re.DOTALL)[1]
+    return blocks("serving.md", "python")[0]
 
 
 def breaks(released, now, path=""):

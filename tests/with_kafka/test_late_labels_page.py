@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shlex
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,18 +13,13 @@ import pytest
 from stream_logit.records.messages import Messages
 from stream_logit.records.stamps import Stamper
 from stream_logit.settings.records import RecordSettings
-from tests.support import joins
-from tests.support.processes import ROOT
+from tests.support import joins, manual
 from tests.test_check_join import settings_in
 
-PAGE = (ROOT / "docs/late-labels.md").read_text("utf-8")
+blocks = partial(manual.blocks, "late-labels.md")
 IDS = ["7", "07", "007", "0", "00", "9007199254740992", "9007199254740993", "1e5", "100000"]
 IDS += ["123456789012345678", "123456789012345679", "9" * 30, "9" * 29 + "8", "ab12", "AB12"]
 IDS_LIKE_OTHER_NUMBERS = ["1.1", "1.10", "1 000", "1000"]
-
-
-def blocks(kind):
-    return re.findall(rf"```{kind}\n(.+?)```", PAGE, re.DOTALL)
 
 
 def write_longer_files(count=3000):

@@ -3,9 +3,11 @@
 import io
 import json
 import random
+import re
 import signal
 import threading
 from functools import partial
+from unittest.mock import ANY
 
 import fastavro
 import psutil
@@ -13,7 +15,7 @@ import pytest
 
 from stream_logit import Model
 from stream_logit.kafka.store.weights_log import WeightsWriter
-from tests.support import oracles, sabotage, streams
+from tests.support import manual, oracles, sabotage, streams
 from tests.support.offline import BEYOND_LINEAR, learned
 from tests.support.schemas import MIXED_AVRO, avro_schema
 from tests.support.waiting import wait_for
@@ -92,6 +94,16 @@ def test_it_waits_for_a_model_and_then_follows_the_daemon(desk, start, on, kafka
     scorer.until_metric("score_records_total", 1500, outcome="scored")
     assert (scorer.metric("score_lag_records"), scorer.metric("score_ready")) == (0, 1)
     scorer.stop()
+
+
+def test_the_task_pages_command_gives_its_result(desk, start, kafka):
+    (job := desk()).publish()
+    ours = {"churn": job.name, "signups": job.input, "risks": job.output}
+    _, verb, *words = (ours.get(w, w) for w in manual.blocks("score-a-topic.md", "sh")[0].split())
+    job.send([re.search(r"`(\{.+?\})`", manual.page("score-a-topic.md"))[1].encode()])
+    start({"kafka.bootstrap_servers": kafka.address}, *words, verb=verb)
+    shown = json.loads(manual.blocks("score-a-topic.md", "json")[0])
+    assert job.results(1)[0] == shown | {"probability": ANY, "version": 1}
 
 
 def test_bad_records_go_to_the_rejected_topic_and_the_rest_are_scored(desk, kafka):
@@ -210,4 +222,15 @@ def test_a_model_of_an_unknown_format_is_refused_in_words(desk, kafka):
     producer, headers = kafka.producer(), {"version": "2", "parts": "1"}
     producer.produce(f"{job.name}.weights", json.dumps(later), b"0", headers=headers)
     producer.flush()
-    scorer.until_logged("format 3.*Upgrade")
+    assert scorer.exit_code() == 1 and re.search("format 3.*Upgrade", scorer.log)
+
+
+def test_records_that_expired_unscored_stop_it_until_that_is_accepted(desk, kafka):
+    (job := desk()).publish()
+    job.send(RECORDS[:10])
+    job.start().until_metric("score_records_total", 10).stop()
+    job.send(RECORDS[10:30], 10)
+    kafka.expire(job.input, 20)
+    assert (scorer := job.start()).exit_code() == 1 and "kafka.on_data_loss" in scorer.log
+    job.start(settings={"kafka.on_data_loss": "continue"})
+    assert sorted(job.results(20)) == [*range(10), *range(20, 30)]

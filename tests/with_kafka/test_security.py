@@ -70,11 +70,11 @@ def secured(tmp_path_factory):
 def documented_acls(topic, who="daemon"):
     text = (ROOT / "docs/security.md").read_text().partition("## ACLs")[2]
     rows = re.findall(rf"\| {who} \| ([\w ]+) \| `(.+?)`(, prefixed)? \| (.+?) \|", text)
-    assert len(rows) == (4 if who == "daemon" else 1)
+    assert len(rows) == {"daemon": 4, "`score`": 5}.get(who, 1)
     return [
         admin.AclBinding(
             admin.ResourceType[kind.upper().replace(" ", "_")],
-            re.sub("<name>|<topic>|<join.topic>", topic, pattern),
+            re.sub(r"<[\w.]+>", topic, pattern.replace("<output>", f"out-{topic}")),
             admin.ResourcePatternType["PREFIXED" if prefixed else "LITERAL"],
             "User:app",
             "*",
@@ -144,6 +144,16 @@ def test_a_join_needs_only_to_read_the_label_topic_too(secured, start):
     for created in secured.kafka.admin.create_acls(acls).values():
         created.result()
     start(settings).until_metric("checkpointed_records", 500)
+
+
+def test_score_needs_only_its_own_rows(secured, start):
+    topic = secured.kafka.filled(MESSAGES)
+    start({"kafka.bootstrap_servers": secured.at["PLAINTEXT"], "kafka.topic": topic})
+    for created in secured.kafka.admin.create_acls(documented_acls(topic, "`score`")).values():
+        created.result()
+    words = "--input-topic", topic, "--output-topic", f"out-{topic}"
+    scorer = start(settings_for(secured, topic), *words, verb="score")
+    scorer.until_metric("score_records_total", len(MESSAGES)).stop()
 
 
 def test_the_password_comes_from_a_file_or_the_environment(secured, cli, tmp_path, monkeypatch):

@@ -59,7 +59,7 @@ class Grove:
         if self.records_to_go <= 0 and self._is_rested():
             least = _FIRST_RECORDS // _NEW_SHARE
             self.records_to_go = min(max(learned // _NEW_SHARE, least), MOST_RECORDS // 2)
-            given = self.sample.rows(), vocabulary.names(), vocabulary.keys()
+            given = self.sample.copy(), vocabulary.names(), vocabulary.keys()
             work = partial(self._grow, partial(grow, *given, self._seed, learned))
             if self._clock:
                 self.growing = threading.Thread(target=work, name="trees", daemon=True)

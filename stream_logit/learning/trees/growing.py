@@ -10,7 +10,7 @@ from stream_logit.learning.index import build_index, find_slots
 from stream_logit.learning.sentinels import RAW_LIMIT
 from stream_logit.learning.snapshot import numeric_slots
 from stream_logit.learning.trees.forest import Forest
-from stream_logit.learning.trees.sample import Rows
+from stream_logit.learning.trees.sample import Rows, Sample
 from stream_logit.model.features import Feature
 from stream_logit.model.trees import Split
 from stream_logit.records.names import Names
@@ -39,8 +39,9 @@ def lightgbm() -> Any:
     return lightgbm
 
 
-def grow(rows: Rows, names: Names, keys: Keys, seed: int, grown_at: int) -> Forest | None:
+def grow(sample: Sample, names: Names, keys: Keys, seed: int, grown_at: int) -> Forest | None:
     """From the most used of the features with these names and keys. None if no split is found."""
+    rows = sample.rows()
     if np.bincount(rows.labels[rows.weights > 0], minlength=2).min() < _LEAST_OF_A_CLASS:
         return None
     features, table = _as_table(rows, names, keys)
@@ -48,13 +49,14 @@ def grow(rows: Rows, names: Names, keys: Keys, seed: int, grown_at: int) -> Fore
         return None
     options, library = _OPTIONS | {"seed": seed % 2**31}, lightgbm()
     data = library.Dataset(table, rows.labels, weight=rows.weights / rows.weights.mean())
+    facts: dict[str, Any] = {"grown_at": grown_at, "rows": len(table)}
+    del rows, table  # the largest things here
     grown = library.train(options, data, TREES).dump_model()["tree_info"]
     roots = [tree["tree_structure"] for tree in grown if tree["num_leaves"] > 1]
     used: dict[int, int] = {}
     trees = [_flattened(root, [], used) for root in roots]
     means = [root["internal_value"] for root in roots]
-    bases = sum(means), sum(means[: len(roots) // 4], 0.0)
-    facts = {"bases": bases, "grown_at": grown_at, "rows": len(table)}
+    facts["bases"] = sum(means), sum(means[: len(roots) // 4], 0.0)
     return Forest.of([features[column] for column in used], trees, **facts) if trees else None
 
 

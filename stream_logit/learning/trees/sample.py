@@ -1,5 +1,7 @@
 """The newest records, kept to grow trees from."""
 
+from collections import deque
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +23,11 @@ class Rows(NamedTuple):
 
 
 class Sample:
-    """Byte arrays, since they grow at one end and shrink at the other without being copied."""
+    """Batches as bytes, which take little room even when each holds one record."""
 
     def __init__(self) -> None:
-        self._held = [bytearray() for _ in _KINDS]
-
-    @property
-    def size(self) -> int:
-        return len(self._held[0])
+        self._held = deque[tuple[bytes, ...]]()
+        self._records = self._entries = 0
 
     def add(self, batch: Batch) -> None:
         self._append(
@@ -36,21 +35,32 @@ class Sample:
         )
 
     def _append(self, rows: Rows) -> None:
-        for held, array in zip(self._held, rows, strict=True):
-            held += np.ascontiguousarray(array).data
-        records, entries = max(self.size - MOST_RECORDS, 0), len(self._held[-1]) // 8
-        # No record is larger than the limit, so looking as far as the new entries reach is enough.
-        sizes = np.frombuffer(self._held[2][: 8 * (records + len(rows.keys))], np.int64)
-        gone = np.append(0, np.cumsum(sizes))
-        records = max(records, min(int(gone.searchsorted(entries - MOST_ENTRIES)), len(sizes)))
-        for held, count in zip(self._held, (1, 8, 8), strict=False):
-            del held[: count * records]
-        for held in self._held[3:]:
-            del held[: 8 * gone[records]]
+        if len(rows.labels):
+            self._held.append(tuple(array.tobytes() for array in rows))
+            self._records += len(rows.labels)
+            self._entries += len(rows.keys)
+        while self._held:
+            records = self._records - len(self._held[0][0])
+            entries = self._entries - len(self._held[0][-1]) // 8
+            if records < MOST_RECORDS and entries <= MOST_ENTRIES:
+                return
+            self._records, self._entries = records, entries
+            self._held.popleft()
+
+    def copy(self) -> "Sample":
+        """Quick, since it shares the bytes."""
+        twin = copy(self)
+        twin._held = self._held.copy()
+        return twin
 
     def rows(self) -> Rows:
-        """A copy."""
-        return Rows(*map(np.frombuffer, map(bytearray, self._held), _KINDS))
+        """The newest that fit both limits, however they were cut into batches."""
+        columns = (b"".join(batch[k] for batch in self._held) for k in range(len(_KINDS)))
+        rows = Rows(*map(np.frombuffer, columns, _KINDS))
+        gone = np.append(0, np.cumsum(rows.sizes))
+        first = max(self._records - MOST_RECORDS, gone.searchsorted(gone[-1] - MOST_ENTRIES))
+        by_record = rows.labels[first:], rows.weights[first:], rows.sizes[first:]
+        return Rows(*by_record, rows.values[gone[first] :], rows.keys[gone[first] :])
 
     def save(self) -> State:
         return State({}, {f"sample_{name}": part for name, part in self.rows()._asdict().items()})
