@@ -100,11 +100,15 @@ def test_compare_prints_each_loss_and_settings_that_give_the_best(cli, tmp_path)
     table, _, pasted = cli("evaluate", file, "--compare").out.partition("Settings to paste:")
     found = json.loads(cli("evaluate", file, "--compare", "--json").out)
     losses = {", ".join(each["model"]): each["log_loss"] for each in found["variants"]}
-    assert losses[""] == evaluate(file).published["log_loss"] > max(list(losses.values())[1:])
+    assert (
+        losses[""]
+        == evaluate(file).since_first_version["log_loss"]
+        > max(list(losses.values())[1:])
+    )
     assert {"bins", "crosses", "trees"} < losses.keys()
     assert all(f"{loss:.4f}" in table for loss in losses.values())
     assert yaml.safe_load(pasted) == {"model": found["best"]}
-    best = evaluate(file, yaml.safe_load(pasted)).published["log_loss"]
+    best = evaluate(file, yaml.safe_load(pasted)).since_first_version["log_loss"]
     assert best == losses[", ".join(found["best"])] < 1.011 * min(losses.values())
 
 
@@ -112,4 +116,6 @@ def test_compare_suggests_nothing_for_a_straight_line(cli, tmp_path):
     file = streams.write_csv(tmp_path / "a.csv", streams.steady(3000))
     out = cli("evaluate", file, "--compare").out
     assert "None of them is worth" in out and "no two fields of categories" in out
+    short = streams.write_csv(tmp_path / "b.csv", RECORDS[:900])
+    assert "publish.every_records" in cli("evaluate", short, "--compare", expect=1).err
     assert "several times" in cli("evaluate", "-", "--compare", expect=2).err

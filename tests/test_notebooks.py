@@ -162,3 +162,39 @@ def test_without_scikit_learn_the_extra_is_named():
     code = "import sys; sys.modules['sklearn'] = None; from stream_logit import *; "
     code += "from stream_logit import StreamLogitClassifier"
     assert b"[sklearn]" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+
+
+def test_the_classifier_predicts_the_class_that_the_settings_call_positive():
+    x, y = TABLE.drop(columns="label"), TABLE.label.map({1: "churned", 0: "stayed"})
+    settings = {"records.positive": "Churned", "metrics.threshold": 0.8}
+    named = StreamLogitClassifier(settings).fit(x, y)
+    chances = StreamLogitClassifier().fit(x, TABLE.label).predict_proba(x)
+    assert named.positive_class_ == "churned" and (named.predict_proba(x) == chances[:, ::-1]).all()
+    assert named.model_.probabilities(x) == pytest.approx(chances[:, 1])
+    assert ((named.predict(x) == "churned") == (chances[:, 1] > 0.8)).all()
+    with pytest.raises(ValueError, match="positive is 'churn'"):
+        StreamLogitClassifier({"records.positive": "churn"}).fit(x, y)
+
+
+def test_common_mistakes_get_a_warning_once(caplog):
+    frame = TABLE.assign(day=pd.date_range("2026", periods=3000), label="stayed")
+    learner = learned(frame, {"records.positive": "churn", "model.bins": "agee"})
+    learner.learn(frame)
+    for said in ("Every label so far is negative", "'day' holds dates", "lists 'agee'"):
+        assert caplog.text.count(said) == 1
+    for scorer in (learner, learner.model()):
+        scorer.probabilities(frame), scorer.probabilities(frame.rename(columns=str.upper))
+    assert caplog.text.count("No column moved the score") == 2
+
+
+def test_one_row_is_a_record_and_an_error_names_the_row_and_the_column():
+    model, frame = learned(RECORDS).model(), TABLE.assign(day=pd.NaT)
+    for row in (frame.iloc[1], frame.iloc[[1]], pl.DataFrame(RECORDS)[1]):
+        assert model.explain(row) == model.explain(RECORDS[1])
+    for work in (model.probabilities, OnlineLogit().learn):
+        with pytest.raises(RecordError, match="'day' holds a NaTType"):
+            work(frame.to_dict("records"))
+    with pytest.raises(RecordError, match="record 2: 'age' is infinite"):
+        model.probabilities(pd.DataFrame({"age": [1, 2, np.inf]}))
+    with pytest.raises(RecordError, match="this is a DataFrame"):
+        model.probability(frame)

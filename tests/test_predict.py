@@ -130,3 +130,20 @@ def test_from_a_pipe_each_result_comes_before_the_next_row_is_sent(model, tmp_pa
             expected = oracles.probability(json.loads(model.read_text()), record)
             assert float(process.stdout.readline()) == pytest.approx(expected)
     assert process.returncode == 0
+
+
+def test_from_a_pipe_a_bad_rows_reason_comes_before_the_end(model):
+    words, pipe = [*COMMAND, "predict", "-", "--model", model], subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
+        process.stdin.write(b"%s\n{broken\n" % streams.as_bytes(NEW[0]))
+        assert b"line 2: the message is not valid" in process.stderr.readline()
+
+
+def test_keep_takes_a_path_in_the_record_or_in_its_envelope(cli, tmp_path):
+    numeric = {"u.age": {"weight": 0, "center": 0, "scale": 1}}
+    model = Model(intercept=0, numeric=numeric, settings={"records": {"root": "after"}})
+    model.save(tmp_path / "m.json")
+    (file := tmp_path / "a.jsonl").write_text('{"ts": 7, "after": {"u": {"age": 3}}}')
+    words = "predict", file, "--model", tmp_path / "m.json", "--keep"
+    assert cli(*words, "u.age", "--keep", "ts").out == "u.age,ts,probability\n3,7,0.5\n"
+    assert "Cannot keep 'u.agee'" in cli(*words, "u.agee", expect=2).err

@@ -163,6 +163,16 @@ def test_a_path_that_matches_nothing_gets_a_warning(tmp_path):
     ]
 
 
+def test_turning_them_on_across_a_restart_gets_no_warning():
+    heir = Rig(BINS | CROSS, state=Rig().send(RECORDS[:1000]).idle().state)
+    assert heir.idle().send(RECORDS[:2000]).idle().look()["warnings"] == []
+
+
+def test_with_nothing_to_bin_or_cross_the_published_model_is_the_plain_one():
+    records = [{"site": r["site"], "label": r["label"]} for r in RECORDS]
+    assert weights_of(learned(records, ALL).model()) == weights_of(learned(records).model())
+
+
 def test_a_field_that_is_ignored_later_leaves_no_bin_or_pair():
     rig = Rig(ALL).send(RECORDS[:1000]).idle()
     heir = Rig(ALL | {"records.ignore": ["age", "site"]}, state=rig.state)

@@ -28,6 +28,14 @@ def test_precision_recall_and_average_precision(rare):
     assert result.published["average_precision"] == pytest.approx(expected, abs=0.002)
 
 
+def test_the_loss_since_the_first_version_is_not_swamped_by_the_half_before_it(rare, cli):
+    file, result, labels, chances = rare
+    loss, base = (metrics.log_loss(labels, p) for p in (chances, [labels.mean()] * len(labels)))
+    expected = {"records": 59_000, "log_loss": loss, "base_log_loss": base}
+    assert result.since_first_version == pytest.approx(expected)
+    assert f"59,000 records since, its log loss is {loss:.4f}" in cli("evaluate", file).out
+
+
 @pytest.mark.parametrize("target", [0.05, 0.3, 0.6, 1])
 @pytest.mark.parametrize(("own", "other"), [("precision", "recall"), ("recall", "precision")])
 def test_the_threshold_gives_what_it_says_and_none_does_better(rare, own, other, target):

@@ -80,7 +80,7 @@ def test_a_failure_is_logged_and_the_linear_model_goes_on(monkeypatch, caplog, t
     monkeypatch.setattr(lightgbm, "train", lambda *_: np.empty(1 << 60, np.uint8))
     file = streams.write_csv(tmp_path / "a.csv", records := streams.steady(3000))
     result = evaluate(file, TREES)
-    assert "Growing trees failed (" in caplog.text and "trees failed" in result.warnings[0]
+    assert "Growing trees failed (" in caplog.text and "trees has failed" in result.warnings[0]
     assert weights_of(result.live_model) == weights_of(learned(records).live_model())
 
 

@@ -17,9 +17,10 @@ export class RecordError extends Error {
 export class Model {
   #records; #clip; #numeric; #tokens; #bins; #crosses; #inputs; #trees;
 
-  /** Takes the model's JSON, as text or parsed, or a list of all the parts of one version. */
+  /** Takes the model's JSON, as text, bytes or parsed, or a list of all the parts of one version. */
   constructor(given) {
-    const parts = [given].flat().map((part) => (typeof part === "string" ? JSON.parse(part) : part));
+    const texts = [given].flat().map((p) => (p instanceof Uint8Array ? new TextDecoder().decode(p) : p));
+    const parts = texts.map((part) => (typeof part === "string" ? JSON.parse(part) : part));
     checkParts(parts.sort((a, b) => a.part - b.part));
     const [first] = parts, all = (key) => parts.flatMap((part) => Object.entries(part[key] ?? {}));
     const byField = (key) => {
@@ -366,7 +367,7 @@ function withMaps(given, ofText = String, ofKey = String, depth = 1) {
   if (typeof value !== "object" || value === null) return value;
   if (depth > MAX_DEPTH) throw tooLarge("levels");
   const inner = (item) => withMaps(item, ofText, ofKey, depth + 1);
-  if (Array.isArray(value) || ArrayBuffer.isView(value)) return Array.from(value, inner);
+  if (Symbol.iterator in value && !(value instanceof Map)) return Array.from(value, inner);
   const members = value instanceof Map ? [...value] : Object.entries(value);
   return new Map(members.map(([key, item]) => [ofKey(key), inner(item)]));
 }

@@ -78,12 +78,8 @@ def evaluate(
         result.plot(plot)
     if as_json:
         keys = ["records", "rejected", "skipped", "live", "published", "baselines"]
-        keys += [
-            "loss_by_floor",
-            "drift_events",
-            "warnings",
-            *(["join", "scored"] if labels else []),
-        ]
+        keys += ["since_first_version", "loss_by_floor", "drift_events", "warnings"]
+        keys += ["join", "scored"] if labels else []
         reached = {f"target_{name}": each and each._asdict() for name, each in found.items()}
         print_json({key: getattr(result, key) for key in keys} | reached)
     else:
@@ -111,8 +107,10 @@ def _print_threshold(
         )
     elif len(reachable := result.curve.precision):
         print(f"no threshold reaches it. The best precision is {reachable.max():.2%}.")
-    else:
+    elif result.baselines["positive_rate"]:
         print("it scored no positive record. Lower publish.every_records.")
+    else:
+        print("no record is positive. Check records.label and records.positive.")
 
 
 def _check_comparable(file: Path, has_outputs: bool) -> None:
@@ -138,6 +136,7 @@ def _compare(settings: Settings, run: Callable[[Settings], "Evaluation"], as_jso
         change = number(loss / plain - 1, "+.1%") if model and loss is not None else ""
         rows.append((", ".join(model) or "none of them", number(loss), change, note))
     print_table(rows, "<>><")
+    print("The loss is on the records after the first version.")
     if not best.model:
         print("\nNone of them is worth its cost here.")
         return
@@ -180,8 +179,13 @@ def _print_evaluation(result: "Evaluation", threshold: float) -> None:
         else:
             print("Published: 0.5 throughout, as no event that was learned came after a version.")
         print("Live: it knows a window's worth of labels that nobody had then, so it flatters.")
-    elif result.model.version <= 10:
+    elif (since := result.since_first_version)["records"] < result.records:
         print("Until the first version (publish.every_records), the published model scores 0.5.")
+        if since["records"]:
+            print(
+                "On the {records:,} records since, its log loss is {log_loss:.4f}, and the base "
+                "rate's {base_log_loss:.4f}.".format(**since)
+            )
     floors = {name: loss for name, loss in result.loss_by_floor.items() if name[0].isdigit()}
     if floors:
         print("\nLive log loss by floor:")

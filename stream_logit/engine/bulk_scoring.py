@@ -1,5 +1,6 @@
 """Scores many unlabelled messages on the compiled path. `Model` gets those that it cannot read."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream_logit.compiled.jit import Floats, Slots
 from stream_logit.learning.snapshot import Snapshot
 from stream_logit.model.features import MAX_NAME_BYTES
 from stream_logit.model.json_codec import MAX_MESSAGE_BYTES, decode_json
+from stream_logit.model.paths import DELETED
 from stream_logit.model.published import Model
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch
@@ -30,12 +32,7 @@ class Scored(NamedTuple):
     errors: dict[int, RecordError]
     reading: Reading
     slots: Slots
-
-    @property
-    def unrecognized(self) -> int:
-        """The records without any feature that has a weight."""
-        known = np.append(0, np.cumsum(self.slots != 0))[self.reading.batch.bounds]
-        return int(np.count_nonzero(np.diff(known) == 0))
+    unrecognized: int  # records without any feature that has a weight
 
 
 class BulkScorer:
@@ -68,16 +65,26 @@ class BulkScorer:
         slots = self.snapshot.find(batch.keys)
         chances[reading.kept] = probabilities(self.snapshot.score(batch, slots))
         is_left = terms.too_large(batch) if terms else np.zeros(batch.size, np.bool_)
-        errors = {}
+        errors, known = {}, np.append(0, np.cumsum(slots != 0))[batch.bounds]
+        is_unknown = np.zeros(messages.size, np.bool_)
+        is_unknown[reading.kept] = np.diff(known) == 0
         for at in [*reading.rejected.tolist(), *reading.kept[is_left | (not self._can_read)]]:
             try:
                 chances[at] = self._by_the_model(messages, at)
+                is_unknown[at] = chances[at] == self._chance_of_nothing
             except RecordError as error:
                 chances[at], errors[int(at)] = np.nan, error.with_traceback(None)
-        return Scored(chances, errors, reading, slots)
+        return Scored(chances, errors, reading, slots, int(is_unknown.sum()))
 
     def _by_the_model(self, messages: Messages, at: int) -> float:
         """It also takes a record that has no envelope, or a label or a weight that is unfit."""
         text = self.reader.to_json(messages.value(at) or b"", messages.headers(at))
         limit = MAX_MESSAGE_BYTES if self._settings.format == "json" else len(text)
-        return self.model.probability(decode_json(text, limit))
+        document, rules = decode_json(text, limit), self.model.rules
+        if rules.is_delete(rules.to_score(document).get(DELETED)):
+            return np.nan
+        return self.model.probability(document)
+
+    @cached_property
+    def _chance_of_nothing(self) -> float:
+        return self.model.probability({})

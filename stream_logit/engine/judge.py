@@ -74,7 +74,7 @@ class Judge:
         logits, parts = frozen.snapshot.score_parts(part, self._slots(frozen, part, slots))
         if frozen.snapshot.has_lanes:
             self.mix.judge(parts, part.labels, part.weights, self._learner.settings.shards)
-        if self.blend:
+        if self.blend and frozen.snapshot.unblended is not None:
             self.blend.learn(parts, part.labels, part.weights)
         return logits if count == batch.size else None
 

@@ -178,8 +178,10 @@ class Publisher:
         return self._learner.freeze(self.judge.mix.shares if has_lanes else None)
 
     def blended(self, snapshot: Snapshot) -> Snapshot:
-        forest = self._grove.forest if self._grove else None
-        return snapshot.blended(self.judge.blend, forest) if self.judge.blend else snapshot
+        """Bins and crosses that match no field change nothing."""
+        forest, blend = self._grove.forest if self._grove else None, self.judge.blend
+        is_beyond = self._grove or self._learner.terms.makes_any
+        return snapshot.blended(blend, forest) if blend and is_beyond else snapshot
 
     def contribution(self, state: State) -> Contribution:
         """For the other shards of this process, once `state` is committed."""

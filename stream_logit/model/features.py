@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stream_logit.base.errors import RecordError, quoted
+from stream_logit.model.frames import as_row
 from stream_logit.model.json_codec import MAX_DEPTH, decode_inner, plain, too_deep
 from stream_logit.model.labels import LabelRules
 from stream_logit.model.paths import DELETED, PathRules
@@ -102,8 +103,8 @@ class RecordRules(PathRules):
         """A record to be scored may come in its envelope or bare."""
         document = self._opened(".", document)
         if not isinstance(document, Mapping):
-            if getattr(document, "ndim", 0) == 1 and hasattr(document, "to_dict"):  # a frame's row
-                return self.to_score(document.to_dict())
+            document = as_row(document)
+        if not isinstance(document, Mapping):
             raise _not_an_object(document)
         if not self.root or self._step(document, 0) is None:
             return document
@@ -153,7 +154,7 @@ class RecordRules(PathRules):
         role = self.role(path)
         if role is Role.IGNORE and not self.holds_wanted(path):
             return
-        value = plain(value)
+        value = plain(value, path)
         if isinstance(value, str) and self.is_encoded(path):
             value = None if value in self.missing else decode_inner(path, value)
         if role is Role.LABEL:
@@ -179,7 +180,7 @@ class RecordRules(PathRules):
             return
         if len(value) > MAX_FEATURES:
             raise _too_many_features()
-        for position, item in enumerate(map(plain, value)):
+        for position, item in enumerate(plain(each, path) for each in value):
             if isinstance(item, dict | list):
                 self._add(found, f"{path}.{position}", item, depth)
             elif role in (Role.CATEGORICAL, Role.TEXT):
@@ -301,5 +302,6 @@ def too_many_pairs() -> RecordError:
 
 
 def _not_an_object(value: object) -> RecordError:
-    kind = "list" if isinstance(value, list) else "single value"
+    is_single = isinstance(value, str | int | float | None)
+    kind = "single value" if is_single else type(value).__name__
     return RecordError("not_an_object", f"a record must be an object, but this is a {kind}")

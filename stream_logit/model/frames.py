@@ -1,11 +1,13 @@
 """Data frames as records. Narwhals is the one interchange, for pandas, Polars and Arrow alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
-from stream_logit.base.errors import SettingsError, quoted
+from stream_logit.base.errors import RecordError, SettingsError, quoted
+from stream_logit.base.logs import log
 
 Records = Iterable[Mapping[str, Any]] | Mapping[str, Any] | Any  # the last is a frame
+_Result = TypeVar("_Result")
 _ROWS_AT_A_TIME = 8192
 
 
@@ -15,6 +17,33 @@ def is_frame(value: object) -> bool:
 
 def as_records(given: Records) -> Iterable[Mapping[str, Any]]:
     return [given] if isinstance(given, Mapping) else Frame(given) if is_frame(given) else given
+
+
+def for_each(work: Callable[[Mapping[str, Any]], _Result], records: Records) -> list[_Result]:
+    """An error says which record it is about."""
+    results: list[_Result] = []
+    try:
+        for record in as_records(records):
+            results.append(work(record))
+    except RecordError as error:
+        raise RecordError(error.reason, f"record {len(results)}: {error}") from None
+    return results
+
+
+def warn_if_unmoved(
+    given: Records, chances: list[float], probability: Callable[[Mapping[str, Any]], float]
+) -> None:
+    if is_frame(given) and set(chances) == {probability({})}:
+        log.warning("No column moved the score. Compare the frame's names with those learned.")
+
+
+def as_row(given: Any) -> Any:
+    """A frame of one row, or a row of pandas, as a record. Anything else stays."""
+    if is_frame(given) and len(frame := Frame(given)) == 1:
+        return next(iter(frame))
+    if getattr(given, "ndim", 0) == 1 and hasattr(given, "dropna"):
+        return given.dropna().to_dict()
+    return given
 
 
 class Frame:

@@ -88,12 +88,25 @@ def encode_json(value: object, *, strict: bool = False) -> bytes:
             fallback=_unwrap,
         )
     except ValueError as error:
+        for key, item in value.items() if isinstance(value, Mapping) else ():
+            _check_writable(key, item)
         raise RecordError("undecodable", f"the record cannot be written as JSON: {error}") from None
 
 
-def plain(value: Any) -> Any:
+def _check_writable(name: object, value: object) -> None:
+    try:
+        pydantic_core.to_json(value, bytes_mode="base64", fallback=_unwrap)
+    except ValueError:
+        raise RecordError(
+            "undecodable",
+            f"{quoted(name)} holds a {type(value).__name__}, which cannot be written as JSON; "
+            "give None, a number or text, or hand over the whole frame",
+        ) from None
+
+
+def plain(value: Any, path: str = "value") -> Any:
     """The value as it would come back from JSON."""
-    return value if type(value) in _PLAIN_TYPES else decode_json(encode_json(value))
+    return value if type(value) in _PLAIN_TYPES else decode_json(encode_json({path: value}))[path]
 
 
 def too_deep() -> RecordError:

@@ -26,7 +26,7 @@ from stream_logit.base.errors import StreamLogitError, quoted
 from stream_logit.model.contributions import Contributions
 from stream_logit.model.doubts import Doubt, Doubts
 from stream_logit.model.features import TIMES, TOKEN_KINDS, Feature, RecordRules
-from stream_logit.model.frames import Records, as_records
+from stream_logit.model.frames import Records, for_each, warn_if_unmoved
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.needs import BEYOND_LINEAR, KNOWN_NEEDS, needs_of
 from stream_logit.model.paths import DELETED
@@ -254,7 +254,9 @@ class Model(BaseModel):
         return _sigmoid(self.logit(record))
 
     def probabilities(self, records: Records) -> list[float]:
-        return list(map(self.probability, as_records(records)))
+        chances = for_each(self.probability, records)
+        warn_if_unmoved(records, chances, self.probability)
+        return chances
 
     def doubts(self, record: Mapping[str, Any]) -> list[Doubt]:
         """The fields that are scored, but probably not as meant. Raises as `probability` does."""

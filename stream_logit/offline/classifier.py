@@ -9,11 +9,13 @@ import numpy as np
 from stream_logit.base.errors import RecordError, StreamLogitError, needs_extra
 from stream_logit.compiled.jit import Floats
 from stream_logit.engine.bulk_scoring import BulkScorer
+from stream_logit.model.features import RecordRules
 from stream_logit.model.frames import Frame, is_frame
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import Model
 from stream_logit.offline.online_logit import OnlineLogit
 from stream_logit.records.messages import Messages
+from stream_logit.settings.records import FieldSettings
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import GivenSettings, as_settings
 
@@ -34,7 +36,8 @@ class BadDataError(StreamLogitError, ValueError):
 class StreamLogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`settings` are the daemon's. `fit` takes the rows in random order, unless `shuffle` is off.
 
-    `learner_` is the `OnlineLogit` inside, and `model_` the `Model` that it scores with.
+    `learner_` is the `OnlineLogit` inside, and `model_` the `Model` that it scores with, whose
+    probability is that of `positive_class_`.
     """
 
     def __init__(
@@ -77,7 +80,8 @@ class StreamLogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             raise BadDataError("Every sample weight is zero, so there is nothing to learn.")
         learner = OnlineLogit(self._settings_for(x)) if is_first else self.learner_
         order = check_random_state(self.random_state).permutation(len(y)) if shuffle else None
-        labels = (y == known[1]).astype(int)
+        positive = self._positive_among(known)
+        labels = (y == known[positive]).astype(int)
         if order is not None:
             x, labels, weights = _reordered(x, order), labels[order], weights[order]
         rows = zip(
@@ -88,9 +92,21 @@ class StreamLogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         except RecordError as error:
             raise BadDataError(_in_given_order(error, order)) from None
         self.classes_: Any = known
+        self.positive_class_: Any = known[positive]
         self.learner_: OnlineLogit = learner
         self.model_: Model = learner.model()
         return self
+
+    def _positive_among(self, classes: Any) -> int:
+        """The one that `records.positive` names, or else the last, as scikit-learn has it."""
+        named = as_settings(self.settings).records.positive
+        if named is None:
+            return 1
+        rules = RecordRules(FieldSettings(positive=named))
+        meanings = [rules.labels.meaning(each) for each in classes.tolist()]
+        if meanings.count(1) != 1:
+            raise BadDataError(f"records.positive is {named!r}, but y has {classes.tolist()}.")
+        return meanings.index(1)
 
     def _checked(self, x: Any, *, reset: bool) -> Any:
         if is_frame(x):
@@ -122,28 +138,33 @@ class StreamLogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
                 columns, values = x.indices[start:stop].tolist(), x.data[start:stop].tolist()
                 yield dict(zip(map(names.__getitem__, columns), values, strict=True))
             return
-        dense = (
-            (row.toarray().ravel() if issparse(x) else row for row in x) if not is_frame(x) else ()
-        )
-        for row in Frame(x).rows() if is_frame(x) else (each.tolist() for each in dense):
+        for row in Frame(x).rows() if is_frame(x) else map(_as_list, x):
             yield dict(zip(names, row, strict=True))
 
     def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        chances = self._chances(X)[:, None]
+        return np.where(self.classes_ == self.positive_class_, chances, 1 - chances)
+
+    def _chances(self, x: Any) -> Floats:
         check_is_fitted(self, "model_")
-        records = self._records(self._checked(X, reset=False), self.learner_.settings)
+        records = self._records(self._checked(x, reset=False), self.learner_.settings)
         scorer, found = BulkScorer(self.model_), [np.zeros(0)]
         while values := list(map(encode_json, islice(records, _CHUNK))):
             scored = scorer.score(Messages.of(values))
             for at, error in scored.errors.items():
                 raise BadDataError(f"record {_CHUNK * (len(found) - 1) + at}: {error}")
             found.append(scored.probabilities)
-        chances = np.concatenate(found)
-        return np.column_stack([1 - chances, chances])
+        return np.concatenate(found)
 
     def predict(self, X: Any) -> Any:
         """Positive above `metrics.threshold`."""
-        is_positive = self.predict_proba(X)[:, 1] > self.learner_.settings.metrics.threshold
-        return self.classes_[is_positive.astype(int)]
+        is_positive = self._chances(X) > self.learner_.settings.metrics.threshold
+        return self.classes_[(is_positive == (self.classes_[1] == self.positive_class_)) * 1]
+
+
+def _as_list(row: Any) -> Any:
+    return (row.toarray().ravel() if issparse(row) else row).tolist()
 
 
 def _reordered(x: Any, order: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
 from stream_logit.offline.evaluation import Evaluation
 from stream_logit.settings.schema import Settings
@@ -35,9 +36,14 @@ def compare(settings: Settings, evaluate: Callable[[Settings], Evaluation]) -> I
         result = evaluate(
             settings.model_copy(update={"model": given.model_copy(update=_WITHOUT | chosen)})
         )
-        return Variant(chosen, result.published["log_loss"]), result
+        return Variant(chosen, result.since_first_version["log_loss"]), result
 
     plain, base = tried()
+    if not base.since_first_version["records"]:
+        raise StreamLogitError(
+            f"No version was published within these {base.records:,} records, so there is "
+            "nothing to compare. Lower publish.every_records."
+        )
     yield plain
     level, helpful = log.level, list[str]()
     log.setLevel(logging.ERROR)  # the file's warnings have been given
@@ -51,7 +57,7 @@ def compare(settings: Settings, evaluate: Callable[[Settings], Evaluation]) -> I
                 variant = Variant(variant.model, None, "too many pairs: name some in model.crosses")
             elif not getattr(result.model, name):
                 variant = Variant(variant.model, None, _NOTHING[name])
-            elif result.published["log_loss"] < _WORTH_IT * base.published["log_loss"]:
+            elif (variant.log_loss or 0) < _WORTH_IT * (plain.log_loss or 0):
                 helpful.append(name)
             yield variant
         if len(helpful) == len(choices):
@@ -64,7 +70,7 @@ def compare(settings: Settings, evaluate: Callable[[Settings], Evaluation]) -> I
 
 _NOTHING = {
     "bins": "no number to bin",
-    "crosses": "no two fields of categories",
+    "crosses": "no two fields of categories; list codes in records.categorical",
     "trees": "too few records, or no split",
 }
 

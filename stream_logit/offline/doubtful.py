@@ -26,7 +26,7 @@ class DoubtingScorer:
 
         Those are the unread ones, and the first in which a field may be open to doubt.
         """
-        chances, _, reading, slots = self._scorer.score(Messages.of(values))
+        chances, _, reading, slots, _ = self._scorer.score(Messages.of(values))
         batch, left = reading.batch, np.isnan(chances)
         doubtful = [*self._far(batch, slots, warned), *self._unknown(batch, slots, warned)]
         left[reading.kept[batch.bounds.searchsorted(doubtful, "right") - 1]] = True

@@ -69,6 +69,11 @@ class Evaluation:
         return self._scorecard.records
 
     @property
+    def since_first_version(self) -> dict[str, float]:
+        """`records` that a version scored, its `log_loss` on them, and their `base_log_loss`."""
+        return self._scorecard.since_first_version()
+
+    @property
     def curve(self) -> Curve:
         """The published model's precision and recall, from the highest threshold down."""
         return self._scorecard.curve("published")
@@ -155,7 +160,7 @@ class _Replay(Observer):
         self._settings, self._passed_over = settings, passed_over
         self._scorecard, self._drifts = Scorecard(settings), list[int]()
         self._labels_passed_over = PassedOver(settings.join.topic or "")
-        self._predictions, self._unpublished, self._changes = predictions, 0, list[Advice]()
+        self._predictions, self._changes = predictions, list[Advice]()
         if predictions:
             predictions.write(b"label,live,published\n")
 
@@ -168,15 +173,12 @@ class _Replay(Observer):
         self._changes += outcome.changes[: _MAX_CHANGES_KEPT - len(self._changes)]
         if count := len(outcome.labels):
             published = np.zeros(count) if outcome.published is None else outcome.published
-            if outcome.published is None:
-                self._unpublished += count
-            elif self._settings.join.topic and self._unpublished:
+            has_version = outcome.published is not None
+            if has_version and self._settings.join.topic and self._scorecard.unpublished_records:
                 # A whole window had no model. At 0.5 it would outweigh the rest.
-                self._scorecard, self._unpublished = Scorecard(self._settings), 0
+                self._scorecard = Scorecard(self._settings)
             logits = np.array([outcome.live, published])
-            self._scorecard.add(
-                outcome.labels, logits, outcome.lanes, has_version=outcome.published is not None
-            )
+            self._scorecard.add(outcome.labels, logits, outcome.lanes, has_version=has_version)
             if self._predictions:
                 self._predictions.write(_csv_lines(outcome.labels, logits))
 
@@ -217,7 +219,7 @@ class _Replay(Observer):
             *(about_join(joined, joined) if joined else ()),
         ]
         losses = (measures[model]["log_loss"] for model in MODELS)
-        unpublished = self._unpublished / pipeline.learned
+        unpublished = card.unpublished_records / pipeline.learned
         flattery = about_flattery(next(losses), next(losses), baselines, unpublished)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.
         is_long = pipeline.publisher.version >= 10

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_logit.base.errors import RecordError, SettingsError
+from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Floats
 from stream_logit.engine.driver import Driver
 from stream_logit.engine.memory import MemoryPartitions
@@ -18,19 +19,27 @@ from stream_logit.engine.pipeline import Outcome, Pipeline
 from stream_logit.engine.ports import Observer
 from stream_logit.files.backup import Backup
 from stream_logit.files.columns import Expectation
-from stream_logit.model.frames import Frame, Records, as_records, is_frame
+from stream_logit.model.frames import (
+    Frame,
+    Records,
+    as_records,
+    for_each,
+    is_frame,
+    warn_if_unmoved,
+)
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import GivenModel, Model, as_model
 from stream_logit.offline.evaluation import without_broker
 from stream_logit.offline.frame_rows import warn_of_coded_categories
 from stream_logit.offline.learner_file import opened, saved
+from stream_logit.quality.advice import about_labels
 from stream_logit.quality.measures import probabilities
 from stream_logit.records.batch import Batch, Example
 from stream_logit.records.messages import Messages
 from stream_logit.records.reading import Reading
 from stream_logit.settings.sources import GivenSettings, as_settings
 
-_CHUNK = 2048
+_CHUNK, _FIRST_REVIEW = 2048, 200
 
 
 class _LiveLogits(Observer):
@@ -54,7 +63,7 @@ class OnlineLogit:
         self._pipeline, self._seen = Pipeline(self.settings), _LiveLogits()
         self._driver = Driver(self.settings, self._pipeline, MemoryPartitions(), self._seen)
         self._reader = self._driver.intake.reader
-        self._warned: set[str] = set()
+        self._warned, self._next_review = set[str](), _FIRST_REVIEW
         if warm_start:
             self._pipeline.start_from(as_model(warm_start))
 
@@ -83,7 +92,18 @@ class OnlineLogit:
         self._seen.logits = [np.empty(0)]
         for reading in readings:
             self._driver.learn(reading)
+        if self.records >= self._next_review:
+            self._review()
         return probabilities(np.concatenate(self._seen.logits))
+
+    def _review(self) -> None:
+        """The daemon's warnings, each once. It looks again when the records have doubled."""
+        pipeline, self._next_review = self._pipeline, 2 * self.records
+        found = about_labels(self.records, pipeline.account.classes[1])
+        for each in filter(None, [*pipeline.review.advice(self._reader), found]):
+            if each.field not in self._warned:
+                self._warned.add(each.field)
+                log.warning("%s", each.message)
 
     def learn_arrays(
         self, x: ArrayLike, y: ArrayLike, *, names: Sequence[str] | None = None
@@ -117,15 +137,19 @@ class OnlineLogit:
 
     def probability(self, record: Mapping[str, Any]) -> float:
         """From the live model. The record needs no label, and nothing is learned."""
-        return self.probabilities([record])[0]
+        return self._probabilities([self._example(record)])[0]
 
     def probabilities(self, records: Records) -> list[float]:
-        rules, examples = self._reader.rules, []
-        for record in as_records(records):
-            found = rules.read(rules.to_score(record)).features
-            examples.append(
-                Example(0, 0.0, {name.encode(): value for name, value in found.items()})
-            )
+        chances = self._probabilities(for_each(self._example, records))
+        warn_if_unmoved(records, chances, self.probability)
+        return chances
+
+    def _example(self, record: Mapping[str, Any]) -> Example:
+        rules = self._reader.rules
+        found = rules.read(rules.to_score(record)).features
+        return Example(0, 0.0, {name.encode(): value for name, value in found.items()})
+
+    def _probabilities(self, examples: list[Example]) -> list[float]:
         return list(probabilities(self._pipeline.score(Batch.of(examples))).tolist())
 
     def model(self) -> Model:

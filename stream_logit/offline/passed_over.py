@@ -9,18 +9,22 @@ _SHOWN = 5
 class PassedOver:
     def __init__(self, source: str, unit: str = "line") -> None:
         self._source, self._unit, self._shown = source, unit, list[str]()
-        self.count = 0
+        self.count = self._logged = 0
 
     def add(self, line: int, message: str) -> None:
         self.count += 1
         if len(self._shown) < _SHOWN:
             self._shown.append(f"{self._source}, {self._unit} {line}: {message}.")
 
+    def show(self) -> None:
+        for line in self._shown[self._logged :]:
+            log.warning("%s", line)
+        self._logged = len(self._shown)
+
     def conclude(self, used: int) -> None:
         if not used:
             first = self._shown[0] if self._shown else f"{self._source} holds only deletes."
             raise StreamLogitError(f"No row could be used. {first}")
-        for line in self._shown:
-            log.warning("%s", line)
+        self.show()
         if self.count:
             log.warning("%s of %s rows were rejected.", f"{self.count:,}", f"{self.count + used:,}")

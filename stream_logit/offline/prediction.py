@@ -13,6 +13,7 @@ from stream_logit.files.columns import Expectation, has_column, listing
 from stream_logit.files.rows import Chunk, name_of, read_chunks
 from stream_logit.model.features import NUMBER, RecordRules
 from stream_logit.model.json_codec import decode_json, encode_json
+from stream_logit.model.keeping import kept_from
 from stream_logit.model.published import Model
 from stream_logit.offline.passed_over import PassedOver
 
@@ -37,14 +38,15 @@ def predict(
     expected = Expectation(model.rules, False, fields, no_header, decimal_comma, is_urgent=True)
     chunks = read_chunks(file, expected)
     first = next(chunks)
-    columns = {
-        name: None for value in first.values[:_SAMPLE_ROWS] for name in _record(model, value)
-    }
+    sample = first.values[:_SAMPLE_ROWS]
+    columns = {name: None for value in sample for name in _record(model, value)}
+    found = (_kept(model, value, keep).items() for value in sample)
+    unfound = {*keep} - {name for pairs in found for name, value in pairs if value is not None}
     own = ["probability", *_explanation_columns(explain)]
     if taken := [name for name in keep if name in own]:
         raise SettingsError(f"Cannot keep {quoted(taken[0])}: the output has its own.")
     try:
-        _check_fields(list(columns), fields, model.rules, keep, source)
+        _check_fields(list(columns), fields, model.rules, sorted(unfound), source)
     except StreamLogitError as error:
         if not first.is_early or len(first.lines) >= _SAMPLE_ROWS:
             raise
@@ -52,7 +54,7 @@ def predict(
     writer, scoring = csv.writer(output, lineterminator="\n"), _Scoring(model, source)
     writer.writerow([*map(_as_text, keep), *own])
     for chunk in chain([first], chunks):
-        records = [_record(model, value) for value in chunk.values] if keep else []
+        records = [_kept(model, value, keep) for value in chunk.values] if keep else []
         kept = ([_as_text(record.get(name)) for record in records] for name in keep)
         chances = scoring.probabilities(chunk)
         reasons = (
@@ -86,7 +88,10 @@ class _Scoring:
     def probabilities(self, chunk: Chunk) -> list[float | None]:
         self._rows += len(chunk.lines)
         if not chunk.of_large_file:
-            return list(map(self._probability, chunk.lines, chunk.values))
+            plain = list(map(self._probability, chunk.lines, chunk.values))
+            if chunk.is_early:  # a pipe may never end
+                self._passed_over.show()
+            return plain
         chances, left = self._bulk.score(chunk.values, self._warned)
         found: list[float | None] = [*chances]
         for position in left:
@@ -118,6 +123,13 @@ class _Scoring:
 def _record(model: Model, value: bytes) -> Mapping[str, Any]:
     try:
         return model.rules.to_score(decode_json(value))
+    except RecordError:
+        return {}
+
+
+def _kept(model: Model, value: bytes, keep: Sequence[str]) -> dict[str, Any]:
+    try:
+        return kept_from(decode_json(value), model.rules, keep)
     except RecordError:
         return {}
 

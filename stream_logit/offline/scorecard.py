@@ -26,7 +26,7 @@ class Scorecard:
         self._unpublished = np.zeros(2)  # by class
         self._lane_losses, self._lane_weight = np.zeros(LANES), 0.0
         self._blocks, self._previous = np.zeros((_MAX_BLOCKS, 7)), 2
-        self.block_size, self.records = 16, 0
+        self.block_size, self.records, self.unpublished_records = 16, 0, 0
 
     def add(
         self, labels: Bytes, logits: Floats, lanes: Floats | None, *, has_version: bool
@@ -35,6 +35,7 @@ class Scorecard:
         weights = self._class_weights[labels]
         if not has_version:
             self._unpublished += np.bincount(labels, weights, 2)
+            self.unpublished_records += len(labels)
         for model, row in enumerate(logits):
             np.add.at(self._bins[model], (labels, _bin_of(row)), weights)
             if has_version or MODELS[model] == "live":
@@ -69,6 +70,16 @@ class Scorecard:
             "average_precision": ranking(*self._really_scored(model)[1])[1],
             "precision": ratio(counts[1, 1], counts[:, 1].sum()),
             "recall": ratio(counts[1, 1], counts[1].sum()),
+        }
+
+    def since_first_version(self) -> dict[str, float]:
+        """With rare positives, the 0.5 before it can be most of the published loss."""
+        sums, before = self._blocks.sum(axis=0), self._unpublished
+        weight = sums[WEIGHT] - before.sum() if self.records > self.unpublished_records else 0
+        return {
+            "records": self.records - self.unpublished_records,
+            "log_loss": ratio(sums[LOSS][1] - np.log(2) * before.sum(), weight),
+            "base_log_loss": entropy(ratio(sums[POSITIVES] - before[1], weight)),
         }
 
     def _really_scored(self, model: str) -> tuple[Ints, Floats]:

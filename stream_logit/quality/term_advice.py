@@ -14,26 +14,27 @@ from stream_logit.model.paths import covering
 from stream_logit.quality.advice import Advice
 
 _PATIENCE = 200  # records, before a field is taken not to come
-_NO_NUMBER = "which matches no number. Check its spelling; categories and words have no bins."
+_NO_NUMBER = "which has matched no number. Check its spelling; categories and words have no bins."
 _NO_CATEGORY = (
-    "which matches no field of categories. Check its spelling, and list a field of numeric codes "
-    "in records.categorical."
+    "which has matched no field of categories. Check its spelling, and list a field of numeric "
+    "codes in records.categorical."
 )
 
 
 def about_terms(learner: Learner, grove: Grove | None) -> Iterator[Advice]:
     settings, terms = learner.settings, learner.terms
-    if terms.bins and learner.steps >= _PATIENCE:
+    if terms.bins and terms.records_seen >= _PATIENCE:
         yield from _about("bins", settings.bins, terms.bins.fields, MOST_BINNED, _NO_NUMBER)
-    if terms.crosses and learner.steps >= _PATIENCE:
+    if terms.crosses and terms.records_seen >= _PATIENCE:
         patterns = tuple(dict.fromkeys(side for pair in settings.crosses for side in pair))
         found = list(_about("crosses", patterns, terms.crosses.fields, MOST_CROSSED, _NO_CATEGORY))
         if not (found or np.any(terms.crosses.table)):
             message = "model.crosses pairs no two different fields. A field is not its own pair."
-            found.append(Advice("crosses", "", message))
+            found.append(Advice("crosses", "model.crosses", message))
         yield from found
     if grove and grove.has_failed:
-        yield Advice("trees", "", "Growing trees failed; the log says why. Learning goes on.")
+        message = "Growing trees has failed; the log says why. It is tried again."
+        yield Advice("trees", "model.trees", message)
 
 
 def _about(
@@ -41,7 +42,7 @@ def _about(
 ) -> Iterator[Advice]:
     if fields.is_full:
         limit = f"model.{name} has reached its limit of {most:,} fields, and leaves out any more."
-        yield Advice(name, "", f"{limit} Name the fields that matter.")
+        yield Advice(name, f"model.{name}", f"{limit} Name the fields that matter.")
         return
     for pattern in patterns:
         if pattern != "*" and not any(map(covering([pattern]), fields.numbers)):

@@ -30,7 +30,10 @@ class Job:
         taken = {self.input_topic, given.model_name, given.kafka.topic, given.join.topic}
         taken |= {given.weights_topic, given.state_topic, given.rejected_topic, given.history_topic}
         if clash := taken & {self.output_topic, self.rejected_topic}:
-            raise SettingsError(f"The name {clash.pop()} is in use. Choose another --output-topic.")
+            raise SettingsError(
+                f"The name {clash.pop()} is in use, for the input or by the model's daemon. "
+                "Choose another --output-topic."
+            )
         for field in self.keep:
             if field in _OWN_FIELDS:
                 raise SettingsError(f"Cannot keep {quoted(field)}: each result has its own.")

@@ -1,6 +1,5 @@
 """Messages in; what to write for each, out."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from stream_logit.base.errors import RecordError
 from stream_logit.engine.bulk_scoring import BulkScorer
 from stream_logit.kafka.client.packing import sized, varint
 from stream_logit.model.json_codec import decode_json, encode_json
+from stream_logit.model.keeping import kept_from
 from stream_logit.records.messages import NO_KEY, Messages
 from stream_logit.records.reading import Rejection
 
@@ -24,6 +24,7 @@ class Results(NamedTuple):
     rejections: list[Rejection]
     skipped: int
     unrecognized: int  # scored, though the model knows none of their features
+    kept: set[str]  # the fields to keep that some record had
 
 
 def results_of(
@@ -38,12 +39,16 @@ def results_of(
     # One call writes all the numbers, each with the fewest digits that give it back.
     numbers = encode_json(scored.probabilities[places].tolist())[1:-1].split(b",")
     columns = (places, chosen.offsets, chosen.key_starts, chosen.key_lengths)
-    contents = []
+    contents, found = [], set[str]()
     for number, place, offset, start, length in zip(
         numbers, *(column.tolist() for column in columns), strict=False
     ):
         try:
-            kept = _kept(scorer, messages, place, keep) if keep else b"}"
+            kept = b"}"
+            if keep:
+                fields = _kept(scorer, messages, place, keep)
+                found.update(path for path in keep if fields[path] is not None)
+                kept = b"," + encode_json(fields, strict=True)[1:]
             value, at = b'{"probability":%s%s%s' % (number, version, kept), b"%d" % offset
             if length + len(value) + _FRAME_BYTES > max_bytes:
                 raise RecordError(
@@ -60,23 +65,9 @@ def results_of(
         for at, e in sorted(errors.items())
     ]
     skipped = messages.size - len(contents) - len(rejections)
-    return Results(partition, contents, rejections, skipped, scored.unrecognized)
+    return Results(partition, contents, rejections, skipped, scored.unrecognized, found)
 
 
-def _kept(scorer: BulkScorer, messages: Messages, place: int, keep: tuple[str, ...]) -> bytes:
-    """The rest of the result's JSON."""
-    text = scorer.reader.to_json(messages.value(place) or b"", messages.headers(place))
-    record = scorer.model.rules.to_score(decode_json(text, len(text)))
-    return b"," + encode_json({path: _at(record, path) for path in keep}, strict=True)[1:]
-
-
-def _at(value: Any, path: str) -> Any:
-    """Null if it is not there. A key may itself hold dots."""
-    if isinstance(value, list):
-        value = {str(position): item for position, item in enumerate(value)}
-    if not isinstance(value, Mapping):
-        return None
-    if path in value:
-        return value[path]
-    key = next((key for key in value if path.startswith(f"{key}.")), None)
-    return None if key is None else _at(value[key], path[len(key) + 1 :])
+def _kept(scorer: BulkScorer, messages: Messages, at: int, keep: tuple[str, ...]) -> dict[str, Any]:
+    text = scorer.reader.to_json(messages.value(at) or b"", messages.headers(at))
+    return kept_from(decode_json(text, len(text)), scorer.model.rules, keep)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.base.errors import REJECTION_REASONS, quoted
 from stream_logit.base.logs import RateLimit, log
 from stream_logit.base.workers import Troubles
 from stream_logit.engine.bulk_scoring import BulkScorer
@@ -15,7 +15,7 @@ from stream_logit.scoring.job import Job
 from stream_logit.scoring.results import Results
 
 _OUTCOMES = ("scored", "rejected", "skipped")
-_STUCK_SECONDS = 120
+_STUCK_SECONDS, _RECORDS_TO_MISS_A_FIELD = 120, 10
 
 
 class Status(Collector):
@@ -28,6 +28,7 @@ class Status(Collector):
         self.ends: dict[int, int] = {}
         self.turned_at = time.monotonic()
         self._counts, self._complaints = Counter[str](), RateLimit(10, burst=5)
+        self._never_kept = set(job.keep)
 
     def count(self, results: Results) -> None:
         self._counts.update(
@@ -49,6 +50,12 @@ class Status(Collector):
                 "The model knows nothing in %d of these %d records, which all get the same score. "
                 "Compare their fields with those of: stream-logit show --json",
                 *(results.unrecognized, len(results.contents)),
+            )
+        self._never_kept -= results.kept
+        while self._never_kept and self._counts["scored"] >= _RECORDS_TO_MISS_A_FIELD:
+            log.warning(
+                "No record so far has %s, so it is kept as null. Check the spelling of --keep.",
+                quoted(self._never_kept.pop()),
             )
 
     @property

@@ -93,7 +93,20 @@ def test_it_waits_for_a_model_and_then_follows_the_daemon(desk, start, on, kafka
     assert kafka.read(job.output)[7].headers() == [("partition", b"0"), ("offset", b"7")]
     scorer.until_metric("score_records_total", 1500, outcome="scored")
     assert (scorer.metric("score_lag_records"), scorer.metric("score_ready")) == (0, 1)
+    assert scorer.log.count("No record so far has") == scorer.log.count("has 'absent'") == 1
     scorer.stop()
+
+
+def test_a_model_with_an_envelope_takes_bare_records_too(desk):
+    wrapped = [{"after": record} for record in LABELLED]
+    model = (job := desk()).publish(wrapped, {"records.root": "after"})
+    deletes = [{"after": None}, RECORDS[0] | {"__deleted": True}]
+    job.send([wrapped[0] | {"ts": 7}, RECORDS[0], {"data": RECORDS[0]}, *deletes])
+    scorer, results = job.start("--keep", "ts"), job.results(3)
+    chances = [results[n]["probability"] for n in range(3)]
+    assert chances == pytest.approx(model.probabilities([RECORDS[0], RECORDS[0], {}]))
+    scorer.until_metric("score_records_total", 2, outcome="skipped")
+    assert scorer.metric("score_unrecognized_total") == 1 and results[0]["ts"] == 7
 
 
 def test_the_task_pages_command_gives_its_result(desk, start, kafka):

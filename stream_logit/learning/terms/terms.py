@@ -27,6 +27,12 @@ class Terms:
         sides = [[matcher([side]) for side in pair] for pair in settings.crosses]
         self.bins = Bins(matcher(settings.bins)) if settings.bins else None
         self.crosses = Crosses.matching(sides) if sides else None
+        self.records_seen = 0  # under these settings, so not before a restart
+
+    @property
+    def makes_any(self) -> bool:
+        has_bins = self.bins and self.bins.fields.numbers
+        return bool(has_bins or (self.crosses and self.crosses.table.any()))
 
     def admit(self, reading: Reading) -> tuple[Reading, int | None]:
         """Rejects what has too many pairs. Also gives how many records to widen at a time."""
@@ -43,6 +49,7 @@ class Terms:
         return self.crosses.sizes(batch, admit=admit) if self.crosses else np.diff(batch.bounds)
 
     def widen(self, batch: Batch, *, learn: bool) -> Batch:
+        self.records_seen += batch.size * learn
         batch = self.crosses.widen(batch) if self.crosses else batch
         return self.bins.widen(batch, learn=learn) if self.bins else batch
 
