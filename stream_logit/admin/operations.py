@@ -131,7 +131,7 @@ def _about_reading(
 
 def reset(cluster: Cluster, settings: Settings, confirm: Confirm) -> None:
     """The published model stays in place until the new one replaces it, with a higher version."""
-    if cluster.topic(settings.state_topic) is None:
+    if not (cluster.topic(settings.state_topic) or cluster.topic(settings.weights_topic)):
         raise StreamLogitError(f"There is no topic {settings.state_topic}, so nothing to reset.")
     _clear_the_way(cluster, settings, confirm)
     with all_shards(cluster, settings) as (store, _):

@@ -36,7 +36,8 @@ def last_facts(cluster: Cluster, settings: Settings, shard: int) -> dict[str, An
 
 def no_checkpoint(settings: Settings) -> StreamLogitError:
     return StreamLogitError(
-        f"There is no checkpoint in {settings.state_topic}. Check --name or --topic."
+        f"There is no checkpoint in {settings.state_topic}. Check --name or --topic. If the "
+        "topic was deleted: reset, start the daemon, and then roll back."
     )
 
 

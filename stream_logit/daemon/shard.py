@@ -79,7 +79,7 @@ class Shard:
         context, shard, reader = self._context, self._shard, self._store.load_state(self._shard)
         if state := reader.state():
             continuity.check_unchanged(state.facts, context.settings)
-            takeover.log_differences(state.facts, shard, context.settings)
+            takeover.log_differences(state.facts, shard, context.settings, owns=True)
             self._hold(state)
             if context.warm_start:
                 log.info("--warm-start is for a new model, so it is not used.")
@@ -122,10 +122,19 @@ class Shard:
                 context.exchange.offer(shard, pipeline.publisher.contribution(state))
         elif context.warm_start:
             pipeline.start_from(context.warm_start)
-            log.info("Shard %d: starting from %d given weights.", shard, context.warm_start.size)
+            log.info(
+                "Shard %d: starting from %d given weights, and reading from kafka.start: %s.",
+                *(shard, context.warm_start.size, settings.kafka.start),
+            )
         else:
             log.info("Shard %d: no checkpoint, so starting a new model.", shard)
         kept = [each.version for each in self.index.kept] if self.index else []
+        if kept and not state:
+            log.warning(
+                "The history holds an earlier model, up to version %d. To go on from that, run: "
+                "stream-logit rollback --to %d",
+                *(kept[-1], kept[-1]),
+            )
         pipeline.publisher.version = max([pipeline.publisher.version, self._least_version, *kept])
         self._inputs.close()
         monitor.count("lost_record", self._events.resume(facts, self._inputs).lost)

@@ -24,17 +24,21 @@ def check_fit(facts: dict[str, Any], features: int, settings: Settings) -> None:
         )
 
 
-def log_differences(facts: dict[str, Any], shard: int, settings: Settings) -> None:
+def log_differences(facts: dict[str, Any], shard: int, settings: Settings, *, owns: bool) -> None:
+    layout = "is now %r, and was %r" if owns else "is %r here, and %r in the checkpoint"
     before, now = facts.get("settings", {}), continuity.saved_settings(settings)
     for key, value in now.items():
         if before.get(key, value) != value:
-            log.warning("Shard %d: %s is now %r, and was %r.", shard, key, value, before[key])
+            log.warning(f"Shard %d: %s {layout}.", shard, key, value, before[key])
 
 
 def has_lost_its_state(context: Context, shard: int, published: Model | None) -> bool:
     """For a shard whose partition is empty, and not through a reset."""
-    settings = context.settings
-    if context.warm_start or not published or published.name != settings.model_name:
+    settings, given = context.settings, context.warm_start
+    if not published or published.name != settings.model_name:
+        return False
+    # Any other --warm-start may have been left on the command line since the model began.
+    if given and given.name == published.name and (shard or given.version == published.version):
         return False
     return shard == LEADER or any(
         int(p) % settings.model.shards == shard for p in published.offsets
@@ -47,7 +51,8 @@ def wait_for_state(context: Context, cluster: Cluster, shard: int, stop: threadi
     problem = (
         f"{settings.state_topic} holds no checkpoint of shard {shard}, though a model has been "
         "published. That model is served, and a new one will not replace it unasked. Stop the "
-        "daemon; then import a backup, run with --warm-start on what show --json prints, or reset."
+        "daemon; then import a backup, run with --warm-start on what show --json prints, or reset. "
+        "After a reset, rollback can restore a version that the history has kept."
     )
     context.monitor.trouble(f"shard {shard}", problem)
     while not stop.wait(1) and own_topics(cluster, settings) == topics:

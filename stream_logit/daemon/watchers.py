@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from stream_logit.base.errors import SettingsError, StreamLogitError, UnavailableError
 from stream_logit.base.logs import log
 from stream_logit.daemon.context import Context, Held
-from stream_logit.daemon.takeover import check_fit
+from stream_logit.daemon.takeover import check_fit, log_differences
 from stream_logit.engine.exchange import Contribution
 from stream_logit.engine.roles import LEADER
 from stream_logit.kafka.client.cluster import LATEST, Cluster
@@ -148,6 +148,8 @@ def _offer(
         context.monitor.trouble(f"fit {shard}", f"This instance could not take over. {error}")
     else:
         context.monitor.trouble(f"fit {shard}", None)
+        if is_first and shard == LEADER and not context.group.shards:
+            log_differences(state.facts, shard, context.settings, owns=False)
     context.monitor.checkpointed(shard, state, None)
     context.hold(shard, Held(state, topic_id, _LOOKS_FOR_THE_WRITER))
     if context.settings.model.shards > 1:

@@ -110,7 +110,8 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise SettingsError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(tree, dict | None):
         raise SettingsError(
-            f"{file} must hold keys and values, such as 'kafka: {{topic: events}}'."
+            f"{file} must hold keys and values, such as 'kafka: {{topic: events}}'. "
+            "A client.properties goes in the setting kafka.properties_file."
         )
     return tree or {}
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from stream_logit import ModelFollower
+from stream_logit import Model, ModelFollower
 from tests.support import audit, streams
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of
@@ -34,21 +34,32 @@ def test_the_model_outlives_its_state_topic(kafka, on, start, instances):
     assert not audit.objections(kafka, topic, MESSAGES)
 
 
-@pytest.mark.parametrize("way", ["reset", "warm start"])
+@pytest.mark.parametrize("way", ["reset", "warm start", "rollback"])
 def test_a_new_model_replaces_a_published_one_only_when_asked(kafka, on, start, cli, tmp_path, way):
-    settings = on(topic := kafka.filled(MESSAGES)) | FIXED
+    settings = on(topic := kafka.filled(MESSAGES)) | FIXED | {"history.every_seconds": 0.1}
     served = (daemon := start(settings)).until_published(len(GOOD))
+    daemon.until(lambda: f'"records":{len(GOOD)},' in cli("versions", "--json", settings).out)
     daemon.stop()
     kafka.delete(f"{topic}.state")
-    daemon = start(settings)
+    Model(intercept=0).save(seed := tmp_path / "seed.json")
+    daemon = start(settings, "--warm-start", seed)  # as left in a unit file
     daemon.until(lambda: "will not replace it unasked" in daemon.get("/readyz").json()["message"])
     assert (daemon.metric("ready"), daemon.metric("kafka_up")) == (0, 1)  # which fires NotReady
     assert daemon.get("/servingz").ok and daemon.get("/model").json() == served
     daemon.stop()
     assert kafka.models(topic)[-1]["version"] == served["version"]
     (file := tmp_path / "m.json").write_text(cli("show", "--json", settings).out)
-    if way == "reset":
+    if way != "warm start":
+        kafka.delete(f"{topic}.state")
         cli("reset", "--yes", settings)
+    if way == "rollback":
+        (daemon := start(settings | {"kafka.start": "latest"})).until_state("learning")
+        cli("rollback", "--to", daemon.until_logged(r"rollback --to (\d+)")[1], "--yes", settings)
+        kafka.send(topic, GOOD[:1])
+        assert weights_of(daemon.until_published(len(GOOD) + 1)) == unbroken_weights(
+            GOOD + GOOD[:1], FIXED
+        )
+        return
     daemon = start(settings, *(["--warm-start", file] if way == "warm start" else []))
     daemon.until_metric("published_version", served["version"] + 1)
 
@@ -149,3 +160,9 @@ def test_a_standby_writes_the_state_back_if_the_owner_dies_with_the_topic(kafka,
     kafka.send(topic, MESSAGES[1500:])
     assert weights_of(standby.until_published(len(GOOD))) == unbroken_weights(GOOD, FIXED)
     assert not audit.objections(kafka, topic, MESSAGES)
+
+
+def test_a_standby_says_at_its_start_which_settings_differ(kafka, on, start):
+    start(settings := on(kafka.filled(MESSAGES))).until_published(len(GOOD))
+    standby = start(settings | {"records.ignore": ["age"]})
+    standby.until_logged(r"records.ignore is \['age'\] here, and \[\] in the checkpoint")

@@ -127,6 +127,8 @@ class Clients:
                 f"TLS with Kafka at {self.servers} failed ({text}). Check ssl_cafile, "
                 "ssl_certfile, ssl_keyfile and ssl_password in kafka.client."
             )
+        if "illegal sasl state" in text or (broken_off and "SSL" in text):
+            text += "; a port that has no login, or no TLS, answers like this"
         return UnavailableError(
             f"Cannot reach Kafka at {self.servers} ({text}). Check that it is running, "
             "kafka.bootstrap_servers, and kafka.client.security_protocol."

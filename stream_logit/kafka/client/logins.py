@@ -31,7 +31,12 @@ def prepare_login(options: dict[str, Any], servers: Sequence[str]) -> None:
     elif mechanism:
         for key in ("sasl_plain_username", "sasl_plain_password"):
             if key not in options:
-                raise SettingsError(f"SASL {mechanism} needs kafka.client.{key}.")
+                name = key.removeprefix("sasl_plain_")
+                raise SettingsError(
+                    f"SASL {mechanism} needs kafka.client.{key}. In a properties file that is "
+                    f"sasl.{name}, or {name} in sasl.jaas.config, where each line but the last "
+                    "must end in a backslash."
+                )
 
 
 def _prepare_aws(options: dict[str, Any], servers: Sequence[str]) -> None:

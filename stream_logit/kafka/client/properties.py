@@ -59,7 +59,8 @@ def read_properties(file: Path) -> dict[str, str]:
     try:
         found = javaproperties.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8 text with Java's escapes")
+        fix = "it is not UTF-8 text with Java's escapes. Save it as UTF-8, and double a backslash"
+        cause = getattr(error, "strerror", fix)
         raise SettingsError(f"Cannot read kafka.properties_file {file}: {cause}.") from None
     if not any(
         re.fullmatch(r"(bootstrap|metadata|security|sasl|ssl)\.[\w.]+", key) for key in found
