@@ -17,7 +17,7 @@ import typer
 from stream_logit.cli import options as o
 from stream_logit.model.published import Model
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SCORE_SETTINGS = {"http.address": "127.0.0.1:9465"}  # beside a daemon on the same machine
 _DEMO_SETTINGS = {
     "kafka.topic": "customers",
@@ -61,6 +61,7 @@ def _tune_interpreter() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 6 << 20)
         mallopt(_M_TRIM_THRESHOLD, 24 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # or each thread keeps what it once needed for a checkpoint
 
 
 def run(
