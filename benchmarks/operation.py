@@ -143,9 +143,11 @@ def _repeating(act, every):
             act()
 
     (thread := threading.Thread(target=repeat)).start()
-    yield
-    done.set()
-    thread.join()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def page(kafka, repeats):
@@ -155,7 +157,7 @@ def page(kafka, repeats):
     @contextmanager
     def watched(daemon):
         with opened(daemon.url) as open_page, _repeating(partial(daemon.get, "/metrics"), 1):
-            open_page.wait_for_selector("#accuracy-chart .scatterlayer")
+            open_page.wait_for_selector("#loss-chart .scatterlayer")
             yield
 
     @contextmanager
@@ -168,7 +170,7 @@ def page(kafka, repeats):
             with (watched if is_watched else unwatched)(daemon):
                 usage = Usage(daemon.process.pid)
                 first = daemon.metric("records_total"), time.monotonic(), usage.cpu_seconds()
-                time.sleep(8)
+                time.sleep(6)
                 last = daemon.metric("records_total"), time.monotonic(), usage.cpu_seconds()
         assert last[0] < DENSE, "the topic is too short for this machine"
         records, seconds, cpu = np.subtract(last, first)
