@@ -51,7 +51,7 @@ def test_links_lead_somewhere():
             target = file.parent / path if path else file
             assert target.exists(), (file, path)
             if anchor:
-                text = target.read_text("utf-8").lower().replace(":", "").replace(",", "")
+                text = re.sub("[:,]", "", target.read_text("utf-8").lower()).replace("-", " ")
                 assert f"# {anchor.replace('-', ' ')}\n" in text, (file, anchor)
 
 

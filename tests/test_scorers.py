@@ -139,7 +139,8 @@ def test_all_scorers_agree_on_generated_records(request, settings):
     messages = generated(settings, request.config.getoption("seed"), 7500)
     model, messages = trained_on(messages[:4000], settings), messages[3000:]
     parts = [part.decode() for part in split_model(model, 20_000)]
-    assert model.trees and (model.bins or model.crosses)
+    assert model.bins or model.crosses
+    assert model.trees or "absent_label" in settings  # whose few fields leave nothing to split
     (theirs,), compiled = by_node((parts, messages)), BulkScorer(model).score(Messages.of(messages))
     scored = 0
     for at, (message, in_node) in enumerate(zip(messages, theirs, strict=True)):

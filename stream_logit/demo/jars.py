@@ -44,9 +44,10 @@ def fetched(name: str, title: str, download: Callable[[Path], None]) -> Path:
             if not folder.is_dir():  # another process may have been quicker
                 draft.rename(folder)
     except Exception as error:  # jgo has no error type of its own
+        cause = str(error) or type(error).__name__
         raise NoLocalKafkaError(
             f"Cannot fetch {title} from Maven Central into {folder.parent}: "
-            f"{error}. Check the network and any proxy settings, and try again."
+            f"{cause}. Check the network and any proxy settings, and try again."
         ) from None
     return folder
 

@@ -117,7 +117,7 @@ def _run_without_kafka(
     joined = LabelInput(labels) if settings.join.topic else None
     driver = Driver(settings, pipeline, records, monitor, checkpointer, clock, labels=joined)
     with dashboard(monitor) as web:
-        log.info("Dashboard: %s", web.url)
+        log.info("Dashboard: %s  Metrics: %smetrics", web.url, web.url)
         stream = _stream(settings, duration, stop)
         for turn in count():
             began = clock.monotonic()

@@ -1,10 +1,11 @@
 """Apache Kafka 3.9, 2.8 and 2.7, whose topics have no ids."""
 
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import pytest
+from confluent_kafka import KafkaException
 
 from stream_logit.demo.jars import NoLocalKafkaError, download_jars, fetched, java
 from stream_logit.demo.ports import free_port
@@ -13,7 +14,10 @@ from tests.support.kafka import Kafka
 from tests.support.offline import unbroken_weights
 from tests.support.oracles import weights_of
 from tests.support.services import local_broker, unavailable
+from tests.support.waiting import wait_for
 
+# With the registry's tests, since two fetches at once meet in Maven's local repository.
+pytestmark = pytest.mark.xdist_group("apicurio")
 FIXED = {"model.alpha_floor": 0.01}
 MESSAGES = audit.with_bad_ones(streams.mixed(3000))
 
@@ -65,10 +69,19 @@ def broker_of(version, folder):
         )
 
 
+def knows_its_controller(kafka):
+    with suppress(KafkaException):
+        cluster = kafka.admin.list_topics(timeout=2)
+        return cluster.controller_id in cluster.brokers
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("version", ["2.7.2", "2.8.2", "3.9.1"])
 def test_it_learns_each_record_once_through_a_kill_and_can_go_back(version, tmp_path, start, cli):
     with broker_of(version, tmp_path) as broker:
+        # With ZooKeeper a broker answers before it knows its controller, and a client that
+        # heard of none does not ask again.
+        wait_for(lambda: knows_its_controller(Kafka(broker.address)))
         kafka = Kafka(broker.address)
         topic, good = kafka.filled(MESSAGES[:1500]), audit.good_ones(MESSAGES)
         settings = {"kafka.bootstrap_servers": broker.address, "kafka.topic": topic} | FIXED
