@@ -15,6 +15,7 @@ from stream_logit.learning.blend import PUBLISHED_PATIENCE, Blend
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.mixing import PublishedMix
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.trees.forest import Forest
 from stream_logit.learning.trees.grove import Grove
 from stream_logit.settings.schema import Settings
 
@@ -179,14 +180,17 @@ class Publisher:
 
     def blended(self, snapshot: Snapshot) -> Snapshot:
         """Bins and crosses that match no field change nothing."""
-        forest, blend = self._grove.forest if self._grove else None, self.judge.blend
-        is_beyond = self._grove or self._learner.terms.makes_any
-        return snapshot.blended(blend, forest) if blend and is_beyond else snapshot
+        blend, is_beyond = self.judge.blend, self._grove or self._learner.terms.makes_any
+        return snapshot.blended(blend, self._forest) if blend and is_beyond else snapshot
+
+    @property
+    def _forest(self) -> Forest | None:
+        return self._grove.forest if self._grove else None
 
     def contribution(self, state: State) -> Contribution:
         """For the other shards of this process, once `state` is committed."""
-        shifts, forest = self._learner.recent_shifts(), self._grove.forest if self._grove else None
-        return Contribution(self.frozen(), state.arrays["uses"], shifts, state.facts, forest)
+        shifts = self._learner.recent_shifts()
+        return Contribution(self.frozen(), state.arrays["uses"], shifts, state.facts, self._forest)
 
     def save(self) -> State:
         facts = {

@@ -89,6 +89,17 @@ class Clients:
         seams.survive_empty_control_batches(consumer)
         return consumer
 
+    def transactional_producer(self, identity: str, **options: Any) -> Any:
+        """It has fenced any earlier one of this identity, and ended what that left open."""
+        producer = self.producer(transactional_id=identity, **options)
+        try:
+            with kafka_errors():
+                producer.init_transactions()
+        except BaseException:
+            discard(producer)
+            raise
+        return producer
+
     def producer(self, **defaults: Any) -> Any:
         defaults = {"max_block_ms": 30_000} | defaults
         return self._make(KafkaProducer, defaults)

@@ -42,17 +42,11 @@ class ResultsWriter:
         self._partitions = cluster.existing_topic(self._output, "--output-topic").partitions
         self.max_bytes = message_limit(cluster, self._output)
         self._max_rejected_bytes = message_limit(cluster, settings.rejected_topic)
-        self._producer = cluster.clients.producer(
-            transactional_id=identity,
+        self._producer = cluster.clients.transactional_producer(
+            identity,
             transaction_timeout_ms=_TRANSACTION_SECONDS * 1000,
             retry_backoff_ms=5,  # a transaction often has to wait for the end of the one before
         )
-        try:
-            with kafka_errors():
-                self._producer.init_transactions()
-        except BaseException:
-            discard(self._producer)
-            raise
 
     def __enter__(self) -> Self:
         return self

@@ -47,15 +47,9 @@ class Store:
             raise UnavailableError(f"The topic {gone[0]} was deleted.")
         self.history: HistoryLog | None = None
         self._sent: list[Any] = []
-        self._producer = cluster.clients.producer(
-            transactional_id=transactional_id(settings, shard), batch_size=min(limits) // 2
+        self._producer = cluster.clients.transactional_producer(
+            transactional_id(settings, shard), batch_size=min(limits) // 2
         )
-        try:
-            with kafka_errors():
-                self._producer.init_transactions()
-        except BaseException:
-            discard(self._producer)
-            raise
 
     def __enter__(self) -> Self:
         return self
