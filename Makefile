@@ -11,19 +11,20 @@ SEED ?= 0
 demo: .venv/has-all
 	$(BIN)/stream-logit demo $(ARGS)
 
-test: .venv/has-dev
+test: .venv/has-dev .venv/scorer
 	$(PYTEST) -m 'not long' $(ARGS)
 
 test-all: test
 	$(PYTEST) -m long $(WITH_DATA) $(ARGS)
 
-quick: .venv/has-dev
+quick: .venv/has-dev .venv/scorer
 	$(BIN)/python -m pytest -q -n auto -m 'not long' --ignore tests/with_kafka $(ARGS)
 
-lint: .venv/has-dev
+lint: .venv/has-dev .venv/scorer
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --package stream_logit_scorer
 	$(BIN)/lint-imports --no-logo
 
 faults: .venv/has-dev
@@ -45,6 +46,11 @@ pins: $(BIN)/uv
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+# The scorer is built from the daemon's modules, so it cannot be installed as editable.
+.venv/scorer: $(wildcard scorers/python/*.* scorers/python/*/*.py stream_logit/base/*.py stream_logit/model/*.py) | $(BIN)/uv
+	$(INSTALL) --reinstall-package stream-logit-scorer ./scorers/python
+	@touch $@
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[$*]'

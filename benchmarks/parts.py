@@ -13,7 +13,13 @@ import numpy as np
 from benchmarks import harness
 
 PARTS = {
-    "field health": ["stream_logit.evaluation.health.watch:FieldWatch.watch"],
+    "field health": [
+        "stream_logit.evaluation.health.watch:FieldWatch.watch",
+        "stream_logit.evaluation.runs:RunTracker.track",
+    ],
+    "slices": [
+        f"stream_logit.evaluation.slices.tracker:SliceTracker.{name}" for name in ("track", "save")
+    ],
     "history": ["stream_logit.kafka.store.history_log:HistoryLog.write"],
 }
 

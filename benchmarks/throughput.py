@@ -25,6 +25,8 @@ PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
 VW, RIVER, EARLIER = "Vowpal Wabbit", "confluent-kafka with River", "the earlier release"
 AUTO, ONE_PARTITION = "stream-logit, auto", "auto, 1 partition"
 BINS, TREES = {"model.bins": "*"}, {"model.trees": True}
+CHALLENGED = {"challengers.other.model.l2": 1e-6}
+IGNORING = {"challengers.other.records.ignore": ["x0", "C1"]}
 RIVER_SHARE = 25  # it reads this part of the topic, or a run would take minutes
 # With a full queue, librdkafka stops fetching for a second.
 KCAT_OPTIONS = ("fetch.message.max.bytes=4194304", "queued.min.messages=1000000")
@@ -148,6 +150,12 @@ class Bench:
             Row("with bins", partial(daemon, BINS), Target(0.6, AUTO)),
             Row("with trees", partial(daemon, TREES), Target(0.25, AUTO)),
             Row("with bins and trees", partial(daemon, BINS | TREES), Target(0.25, AUTO)),
+            Row("with a linear challenger", partial(daemon, CHALLENGED), Target(0.667, AUTO)),
+            Row(
+                "with a challenger that ignores a field",
+                partial(daemon, IGNORING),
+                Target(0.667, AUTO),
+            ),
             Row("auto, zstd", partial(daemon, None, short, ("compression.type=zstd",))),
             Row(
                 "auto, batches of ten",

@@ -10,6 +10,33 @@ groups:
           summary: "The published model {{ $labels.name }} is no better than guessing."
           action: Check the labels upstream and the warnings on the daemon's page. To go back, see stream-logit versions and rollback.
 
+      - alert: StreamLogitBreaker
+        expr: max by (name) (stream_logit_warnings{kind="breaker"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The feed of {{ $labels.name }} is broken, so the model from before is served."
+          action: The page and the log say why. Mend the feed, and the daemon goes on by itself. If the change is real, run stream-logit accept.
+
+      - alert: StreamLogitSlice
+        expr: max by (name) (stream_logit_warnings{kind="slice"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} is worse than guessing on one kind of record."
+          action: The page and the log name the field and its value. Check the labels and the fields of those records upstream.
+
+      # With 200 of each class, chance alone moves the ratio by about 7%.
+      - alert: StreamLogitMiscalibrated
+        expr: >
+          (max by (name) (stream_logit_calibration_ratio{model="published"}) > 1.25
+          or min by (name) (stream_logit_calibration_ratio{model="published"}) < 0.8)
+          and min by (name) (stream_logit_window_records) >= 200
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The probabilities of {{ $labels.name }} are too high or too low by over a quarter."
+          action: See the calibration charts on the page. Check model.negative_sample_rate, and whether a pin or the gate keeps an old version served.
+
       - alert: StreamLogitLeak
         expr: max by (name) (stream_logit_warnings{kind="leak"}) > 0
         for: 1m
@@ -34,6 +61,30 @@ groups:
           summary: "A number that {{ $labels.name }} learns from has changed its scale."
           action: The page and the log name the field. Restore its unit, or send it under a new name.
 
+      - alert: StreamLogitFieldStuck
+        expr: max by (name) (stream_logit_warnings{kind="field_stuck"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A field that {{ $labels.name }} learns from is stuck at one value."
+          action: The page and the log name the field and the value. Check the producer.
+
+      - alert: StreamLogitFieldCategories
+        expr: max by (name) (stream_logit_warnings{kind="field_categories"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A field that {{ $labels.name }} learns from has got another set of values."
+          action: The page and the log name the field. If old values were respelt, restore the spelling.
+
+      - alert: StreamLogitFieldMoved
+        expr: max by (name) (stream_logit_warnings{kind="field_moved"}) > 0
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: "The values of a number that {{ $labels.name }} learns from have moved."
+          action: The page and the log name the field. If that is expected, stream-logit accept clears it.
+
       - alert: StreamLogitFieldNew
         expr: max by (name) (stream_logit_warnings{kind="field_new"}) > 0
         for: 1m
@@ -55,6 +106,7 @@ groups:
           sum by (name) (rate(stream_logit_records_total{outcome="learned"}[5m])) > 0
           unless on (name) time() - stream_logit_published_timestamp_seconds < 600
           unless on (name) stream_logit_pinned_version > 0
+          unless on (name) stream_logit_warnings{kind="breaker"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -4,7 +4,11 @@ kafka:
   topic: customers
 records:
   label: churned
+challengers:
+  no_usage:
+    records: {ignore: [usage]}
 publish:
   every_seconds: 3
 metrics:
   window: 1000
+  slices: [plan, region]

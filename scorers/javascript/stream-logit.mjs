@@ -18,7 +18,7 @@ export class RecordError extends Error {
 }
 
 export class Model {
-  #records; #clip; #numeric; #tokens; #bins; #crosses; #inputs; #trees;
+  #records; #clip; #numeric; #tokens; #bins; #crosses; #inputs; #trees; #means;
 
   /** Takes the model's JSON, as text, bytes or parsed, or a list of all the parts of one version. */
   constructor(given) {
@@ -42,6 +42,8 @@ export class Model {
     this.#crosses = byField("crosses");
     this.#inputs = parts.flatMap((part) => part.tree_inputs ?? []);
     this.#trees = parts.flatMap((part) => part.trees ?? []);
+    const means = Object.entries(first.field_means ?? {});
+    this.#means = new Map(means.map(([kind, own]) => [kind, new Map(Object.entries(own))]));
     const usesDeleted = this.#tokens.categorical.has("__deleted");
     this.#records = new Records(first.settings?.records ?? {}, usesDeleted, first.needs ?? []);
   }
@@ -55,9 +57,20 @@ export class Model {
     return this.#contributions(record).reduce((sum, [, added]) => sum + added, this.intercept);
   }
 
-  /** [name, contribution] pairs, largest in size first. With the intercept they sum to the logit. */
+  /**
+   * [name, contribution] pairs, largest in size first. With the intercept they sum to the logit.
+   * A value is shown against its field's average, and one pair holds those averages.
+   */
   explain(record) {
-    const found = this.#contributions(record).filter(([, added]) => added !== 0);
+    const found = [];
+    let averages = 0;
+    for (const [name, added, kind, path] of this.#contributions(record)) {
+      if (added === 0) continue;
+      const mean = this.#means.get(kind)?.get(path) ?? 0;
+      found.push([name, added - mean]);
+      averages += mean;
+    }
+    if (averages) found.push(["(field averages)", averages]);
     return found.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   }
 
@@ -65,7 +78,7 @@ export class Model {
     const features = this.#records.features(record), found = [];
     for (const [kind, path, token, value] of features.values()) {
       if (kind !== "numeric") {
-        found.push([nameOf(kind, path, token), this.#tokens[kind].get(path)?.get(token) ?? 0]);
+        found.push([nameOf(kind, path, token), this.#tokens[kind].get(path)?.get(token) ?? 0, kind, path]);
         continue;
       }
       if (this.#numeric.has(path)) {
@@ -73,7 +86,7 @@ export class Model {
         found.push([path, weight * clamp((clamp(value, 1e100) - center) / scale, this.#clip)]);
       }
       for (const { name, low, high, weight } of this.#bins.get(path) ?? []) {
-        if (low <= value && value < high) found.push([`${path} in ${name}`, weight]);
+        if (low <= value && value < high) found.push([`${path} in ${name}`, weight, "bins", path]);
       }
     }
     return [...found, ...this.#ofCrosses(features), ...this.#ofTrees(features)];
@@ -90,7 +103,7 @@ export class Model {
       const [a, b] = fields.split(" × "), [firsts, seconds] = [a, b].map((p) => held.get(p) ?? []);
       if ((room -= firsts.length * seconds.length) < 0) throw tooLarge("features and pairs");
       for (const x of firsts) {
-        for (const y of seconds) yield [`${a}=${x} × ${b}=${y}`, weights.get(`${x} × ${y}`) ?? 0];
+        for (const y of seconds) yield [`${a}=${x} × ${b}=${y}`, weights.get(`${x} × ${y}`) ?? 0, "crosses", fields];
       }
     }
   }

@@ -1,4 +1,4 @@
-"""Gives a rollback, a pin or an unpin, and waits until it has taken effect."""
+"""Gives a command such as a rollback or a pin, and waits until it has taken effect."""
 
 import time
 from contextlib import suppress
@@ -13,17 +13,21 @@ from stream_logit.kafka.store.history_log import HistoryLog
 from stream_logit.kafka.store.topics import find_history, prepare_history
 from stream_logit.model.directory import write_to_directory
 from stream_logit.model.published import Model
+from stream_logit.publishing.gate import GateState
 from stream_logit.publishing.history.index import Answer, Command, Index, Kept
 from stream_logit.publishing.release_count import ReleaseCount
 from stream_logit.publishing.versions import Pin, VersionsState
 from stream_logit.runtime.commands import Executor
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import lineup_of
 from stream_logit.sharding.roles import LEADER
+from stream_logit.state.breaks import Break
 from stream_logit.state.codec import State
 from stream_logit.state.common import Counts, epoch_of, offsets_of
 
 _TIMEOUT_SECONDS = 120
 _PAUSE_SECONDS = 0.1
+_RELEASING = ("unpin", "accept", "promote")
 
 
 def read_history(cluster: Cluster, settings: Settings) -> HistoryLog:
@@ -38,7 +42,7 @@ def read_history(cluster: Cluster, settings: Settings) -> HistoryLog:
 
 
 class Operator:
-    """Sends rollback, pin and unpin commands to a model, and waits for their effect.
+    """Sends commands to a model, and waits for their effect.
 
     It goes by the settings that the model was last checkpointed with.
     """
@@ -64,6 +68,11 @@ class Operator:
     def newest(self) -> int:
         """The newest version number, by the leader's last checkpoint."""
         return self._leader.get(VersionsState).newest
+
+    def trouble(self) -> str | None:
+        """Return why the breaker holds versions back in any shard, if it does."""
+        breaks = (state.find(Break) for state in self._of_every_shard())
+        return next((each.reason for each in breaks if each), None)
 
     def rollback_command(self, kept: Kept, resume_at: int) -> Command:
         """Build the command to roll back to `kept`. `resume_at` is as for `Cluster.offsets`."""
@@ -153,19 +162,25 @@ class Operator:
     def _has_spread(self, command: Command) -> bool:
         """Return whether the command has taken full effect, or no daemon runs to finish it.
 
-        Followers take up a rollback in their own time, and an unpin ends in a release.
+        Followers take it up in their own time, and some commands end in a release.
         """
         self._leader = last_manifest(self._cluster, self._settings, LEADER)
-        epochs = {epoch_of(state) for state in self._of_every_shard()}
-        is_owed = command.kind == "unpin" and self._leader.get(ReleaseCount).is_owed
-        return (len(epochs) == 1 and not is_owed) or not self._is_running()
+        places = {(epoch_of(state), lineup_of(state).champion) for state in self._of_every_shard()}
+        is_owed = command.kind in _RELEASING and self._leader.get(ReleaseCount).is_owed
+        is_held = command.kind == "accept" and self._is_held_for_a_break()
+        return (len(places) == 1 and not is_owed and not is_held) or not self._is_running()
+
+    def _is_held_for_a_break(self) -> bool:
+        gate = self._leader.find(GateState)
+        return bool(gate and gate.trouble)
 
     def _about_the_release(self, command: Command) -> str:
-        if command.kind != "unpin" or self.pin:
+        if command.kind not in _RELEASING or self.pin:
             return ""
         if self._leader.get(ReleaseCount).is_owed:
             return " The daemon publishes its own model when it starts."
-        return f" The newest version is {self.newest}."
+        held = " The breaker still holds new ones back." * self._is_held_for_a_break()
+        return f" The newest version is {self.newest}.{held}"
 
     def _carry_out(self) -> None:
         """Carry out all waiting commands in order, each in one transaction with every shard."""

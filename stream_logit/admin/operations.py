@@ -29,6 +29,7 @@ from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint
 from stream_logit.runtime.rollback import without_join
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import Lineup, champion_settings, check_champion
 from stream_logit.sharding.roles import LEADER
 from stream_logit.source.overlap import WarmStart
 from stream_logit.state.codec import State
@@ -49,7 +50,7 @@ def export(cluster: Cluster, settings: Settings) -> Backup:
     found = {shard: last_state(cluster, settings, shard) for shard in shards}
     if not any(found.values()):
         raise no_checkpoint(settings)
-    if (leader := found[LEADER]) and epoch_of(leader):
+    if (leader := found[LEADER]) and (epoch_of(leader) or leader.find(Lineup)):
         found = settled(found, continuity.with_saved_settings(settings, leader))
     has_weights = cluster.topic(settings.weights_topic)
     published = _published(cluster, settings) if has_weights else None
@@ -75,6 +76,7 @@ def restore(
     model = backup.published
     states = [with_sample_rate(state, model.settings if model else {}) for state in backup.states]
     continuity.check_partitions(settings, topic)
+    check_champion(settings, states[0])
     fixed = states[0].get(Origin).fixed_settings
     if fixed["model.standardize"] != settings.model.standardize:
         raise SettingsError(f"The export needs model.standardize: {fixed['model.standardize']}.")
@@ -92,9 +94,10 @@ def restore(
         states = list(map(without_join, states))
     if len(states) == fixed["model.shards"] == settings.model.shards:
         for state in states:
-            Pipeline(settings).restore(state)  # refuses settings that the daemon would refuse
+            # This refuses the settings that the daemon would refuse.
+            Pipeline(champion_settings(settings, state)).restore(state)
     else:
-        states = list(map(without_join, reshard(states, settings)))
+        states = list(map(without_join, reshard(states, champion_settings(settings, states[0]))))
 
     labels = settings.join.topic and cluster.topic(settings.join.topic)
     labels_id = labels.id if labels and same_topic else None

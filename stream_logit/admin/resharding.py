@@ -10,6 +10,8 @@ from stream_logit.publishing.shadows import ShadowState
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.settings.schema import Settings
 from stream_logit.sharding.exchange import Contribution
+from stream_logit.sharding.lineup import lineup_of, without_challengers
+from stream_logit.state.breaks import before_the_break
 from stream_logit.state.codec import State
 from stream_logit.state.common import Counts
 from stream_logit.state.part import OnRollback
@@ -21,6 +23,7 @@ def reshard(states: list[State], settings: Settings) -> list[State]:
     Every new shard starts from the mean of the old ones, with an even share of the counts. All
     begin in epoch 0, since no former shard is left to tell them from.
     """
+    states = list(map(before_the_break, states))
     learners = [state.get(LearnerState) for state in states]
     if any(learner.is_settling for learner in learners):
         raise StreamLogitError(
@@ -46,7 +49,7 @@ def reshard(states: list[State], settings: Settings) -> list[State]:
         counts = _even_share([state.get(Counts) for state in states], shard, shards)
         state = followers if shard else leaders
         state = state.without(ShadowState).with_parts(counts, ReleaseCount(counts.learned))
-        new.append(state)
+        new.append(without_challengers(state, lineup_of(states[0]).champion))
     return new
 
 

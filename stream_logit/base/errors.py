@@ -1,7 +1,14 @@
 """Failures that are expected: each is one message that names the cause and the fix."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# Persian and other scripts spell ordinary words with these, and they cannot act on a terminal.
+JOINERS = "\u200c\u200d"
+_JOINERS = {ascii(joiner)[1:-1]: joiner for joiner in JOINERS}
+_ESCAPED_JOINER = re.compile(r"\\u200[cd]|\\\\")
+_LONGEST_NAME = 600
 
 
 class StreamLogitError(Exception):
@@ -56,7 +63,13 @@ REJECTION_REASONS = {
 def quoted(value: object, limit: int = 80) -> str:
     """Format a user's value for a message: escaped, on one line and short."""
     text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)
+    text = _ESCAPED_JOINER.sub(lambda found: _JOINERS.get(found[0], found[0]), text)
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def quoted_name(name: str) -> str:
+    """Format a field's or a feature's name whole, since siblings may differ only at the end."""
+    return quoted(name, _LONGEST_NAME)
 
 
 @contextmanager

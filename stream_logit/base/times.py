@@ -177,7 +177,8 @@ def _since_1970(number: Decimal) -> Time | None:
 def _from_calendar_digits(text: str) -> Time | None:
     digits, _, fraction = text.partition(".")
     if len(digits) == 17:
-        digits, fraction = digits[:14], digits[14:]
+        fraction = digits[14:]
+        digits = digits[:14]
     try:
         moment = datetime.strptime(digits, _CALENDAR_DIGITS[len(digits)])
         thousandths = int(fraction.ljust(3, "0")[:3]) if len(digits) == 14 else 0

@@ -3,8 +3,6 @@
 import json
 import math
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,25 +10,43 @@ import typer
 
 from stream_logit.base.errors import SettingsError
 from stream_logit.cli import options as o
-from stream_logit.cli.printing import number, print_json, print_table, print_trees, print_weights
+from stream_logit.cli.printing import (
+    number,
+    print_comparisons,
+    print_json,
+    print_table,
+    print_trees,
+    print_weights,
+    printable,
+)
 from stream_logit.model.published import Model
-from stream_logit.settings.schema import Settings
+from stream_logit.settings.schema import MetricsSettings, Settings
 
 if TYPE_CHECKING:
+    from stream_logit.evaluation.slices.quality import SliceQuality
+    from stream_logit.offline.comparison import Variant
     from stream_logit.offline.evaluation import Evaluation
     from stream_logit.offline.thresholds import Threshold
 
 _FEW = 50
+_SHOWN_SLICES = 5
 _RARE = 0.1
 _COLUMNS = {"log_loss": ".4f", "accuracy": ".2%", "auc": ".4f", "average_precision": ".4f"}
 _COLUMNS |= {"precision": ".2%", "recall": ".2%"}
 
 
-@o.takes_settings("floor")
+@o.takes_settings("floor", *o.OF_A_TOPIC)
 def evaluate(
     settings: Settings,
     config: Path | None,
-    file: o.DataFiles,
+    file: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help="Files, globs or folders of CSV, TSV, JSON Lines or Parquet; - for standard "
+            "input. Without one, the topic is read.",
+        ),
+    ] = None,
     as_json: o.AsJson = False,
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write label,live,published per record.")
@@ -51,30 +67,35 @@ def evaluate(
         bool, typer.Option("--compare", help="Try bins, crosses and trees, and print the best.")
     ] = False,
 ) -> None:
-    """Replay files through the daemon's pipeline: score each row, then learn it."""
+    """Replay files or a topic through the daemon's pipeline: score each row, then learn it."""
     from stream_logit.files.finding import find_files
 
-    files = find_files(file)
+    if not (file or settings.kafka.topic) or (labels and not file):
+        raise SettingsError("Give a file to evaluate, or without --labels a topic with --topic.")
+    files = find_files(file) if file else None
     label_files = find_files(labels) if labels else None
-    inputs = [*files.paths, *(label_files.paths if label_files else ())]
+    inputs = [path for each in (files, label_files) if each for path in each.paths]
     o.check_outputs([*inputs, config], [predictions, model_out, plot])
     o.check_plot(plot)
-    from stream_logit.offline import evaluation
+    from stream_logit.offline import comparison, evaluation
 
     targets = _checked_targets(precision=target_precision, recall=target_recall)
-    run = partial(
-        evaluation.evaluate,
-        files,
-        predictions=predictions,
-        warm_start=Model.load(warm_start) if warm_start else None,
-        no_header=no_header,
-        decimal_comma=decimal_comma,
-        labels=label_files,
-    )
     if compare:
-        _check_comparable(files.is_pipe, bool(predictions or model_out or plot or targets))
-        return _compare(settings, run, as_json)
-    result = run(settings)
+        _check_comparable(bool(predictions or model_out or plot or targets))
+        settings = comparison.with_variants(settings)
+    start = Model.load(warm_start) if warm_start else None
+    if files:
+        layout = {"no_header": no_header, "decimal_comma": decimal_comma}
+        result = evaluation.evaluate(
+            files, settings, predictions=predictions, warm_start=start, labels=label_files, **layout
+        )
+    else:
+        from stream_logit.offline.topic_evaluation import evaluate_topic
+
+        with o.connect(settings) as cluster:
+            result = evaluate_topic(cluster, settings, predictions, start)
+    if compare:
+        return _print_variants(comparison.variants_of(settings, result), as_json)
     found = {measure: result.threshold(**{measure: target}) for measure, target in targets.items()}
     if model_out:
         result.model.save(model_out)
@@ -85,9 +106,12 @@ def evaluate(
         keys += ["since_first_version", "loss_by_floor", "drift_events", "warnings"]
         keys += ["join", "scored"] if labels else []
         reached = {f"target_{name}": each and each._asdict() for name, each in found.items()}
-        print_json({key: getattr(result, key) for key in keys} | reached)
+        lists = {"slices": [each._asdict() for each in result.slices]}
+        if result.challengers:
+            lists["challengers"] = [each.as_json() for each in result.challengers]
+        print_json({key: getattr(result, key) for key in keys} | lists | reached)
     else:
-        _print_evaluation(result, settings.metrics.threshold)
+        _print_evaluation(result, settings.metrics)
         for measure, each in found.items():
             _print_threshold(measure, targets[measure], each, result)
     if model_out:
@@ -128,9 +152,7 @@ def _print_threshold(
         print("no record is positive. Check records.label and records.positive.")
 
 
-def _check_comparable(is_pipe: bool, has_outputs: bool) -> None:
-    if is_pipe:
-        raise SettingsError("--compare reads the rows several times. Save them to a file first.")
+def _check_comparable(has_outputs: bool) -> None:
     if has_outputs:
         raise SettingsError(
             "--compare only prints the losses. For files or a threshold, evaluate once more with "
@@ -138,10 +160,9 @@ def _check_comparable(is_pipe: bool, has_outputs: bool) -> None:
         )
 
 
-def _compare(settings: Settings, run: Callable[[Settings], "Evaluation"], as_json: bool) -> None:
+def _print_variants(variants: "list[Variant]", as_json: bool) -> None:
     from stream_logit.offline import comparison
 
-    variants = list(comparison.compare(settings, run))
     best = comparison.best_of(variants)
     plain = variants[0].log_loss or math.nan
     if as_json:
@@ -162,7 +183,7 @@ def _compare(settings: Settings, run: Callable[[Settings], "Evaluation"], as_jso
     print("\n# They publish model format 2, so upgrade the scorers first.")
 
 
-def _print_evaluation(result: "Evaluation", threshold: float) -> None:
+def _print_evaluation(result: "Evaluation", metrics: MetricsSettings) -> None:
     print(f"{result.records:,} records learned, {result.rejected:,} rejected, ", end="")
     print(f"{len(result.drift_events)} drift event(s)\n")
     if join := result.join:
@@ -172,13 +193,16 @@ def _print_evaluation(result: "Evaluation", threshold: float) -> None:
     rows: list[tuple[str, ...]] = [
         ("", "log loss", "accuracy", "AUC", "avg. precision", "precision", "recall")
     ]
-    for name, of in (("published", result.published), ("live", result.live)):
+    covered, figures = result.headline
+    for name in ("published", "live"):
+        of = figures[name]
         rows.append((name, *(number(of[key], layout) for key, layout in _COLUMNS.items())))
-    base = result.baselines
+    base = figures["baselines"]
     guessing = number(base["log_loss"]), number(base["majority"], ".2%")
     rows.append(("base rate", *guessing, "", number(base["positive_rate"]), "", ""))
     rows.append(("previous label", "", number(base["previous_label"], ".2%"), *[""] * 4))
     print_table(rows, "<>>>>>>")
+    threshold = metrics.threshold
     print(f"Accuracy, precision and recall take a probability above {threshold:g} as positive.")
     if base["positive_rate"] < _RARE:
         print(
@@ -192,13 +216,10 @@ def _print_evaluation(result: "Evaluation", threshold: float) -> None:
         else:
             print("Published: 0.5 throughout, as no event that was learned came after a version.")
         print("Live: it knows a window's worth of labels that nobody had then, so it flatters.")
-    elif (since := result.since_first_version)["records"] < result.records:
-        print("Until the first version (publish.every_records), the published model scores 0.5.")
-        if since["records"]:
-            print(
-                "On the {records:,} records since, its log loss is {log_loss:.4f}, and the base "
-                "rate's {base_log_loss:.4f}.".format(**since)
-            )
+    elif covered < result.records:
+        print(f"These cover the {covered:,} records since the first version.")
+    elif not result.since_first_version["records"]:
+        print("No version came, so published is 0.5. Lower publish.every_records.")
     floors = {name: loss for name, loss in result.loss_by_floor.items() if name[0].isdigit()}
     if floors:
         print("\nLive log loss by floor:")
@@ -206,6 +227,24 @@ def _print_evaluation(result: "Evaluation", threshold: float) -> None:
         print_table(
             [(f, number(loss), "best" * (loss == best)) for f, loss in floors.items()], "<><"
         )
+    _print_slices(result.slices, metrics.slices)
+    if result.challengers:
+        print("\nChallengers:")
+        print_comparisons(result.challengers)
     print("\nStrongest weights:")
     print_weights(result.model.strongest(10))
     print_trees(result.model)
+
+
+def _print_slices(slices: "list[SliceQuality]", named: tuple[str, ...]) -> None:
+    """Print the worst slices, and all of the fields in `metrics.slices`."""
+    shown = [each for at, each in enumerate(slices) if at < _SHOWN_SLICES or each.field in named]
+    if not shown:
+        return
+    print("\nSlices of the published model, the worst first:")
+    rows: list[tuple[str, ...]] = [("", "records", "log loss", "guessing", "AUC", "calibration")]
+    for each in shown:
+        name = printable(f"{each.field}={each.value}", 600)
+        figures = map(number, (each.log_loss, each.baseline_log_loss, each.auc))
+        rows.append((name, f"{each.records:,}", *figures, number(each.calibration_ratio, ".2f")))
+    print_table(rows, "<>>>>>")

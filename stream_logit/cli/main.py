@@ -12,7 +12,16 @@ import typer
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.base.logs import log
-from stream_logit.cli import evaluating, on_files, on_history, on_state, on_topics, parsing, serving
+from stream_logit.cli import (
+    evaluating,
+    on_challengers,
+    on_files,
+    on_history,
+    on_state,
+    on_topics,
+    parsing,
+    serving,
+)
 
 app = typer.Typer(
     cls=parsing.PlainGroup,
@@ -25,7 +34,14 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (serving.run, serving.score, serving.demo, serving.broker, serving.compile_),
     "Topics": (on_topics.check, on_topics.feed, on_topics.show),
     "Files, without a broker": (evaluating.evaluate, on_files.predict, on_files.fit),
-    "Going back": (on_history.versions, on_history.rollback, on_history.pin, on_history.unpin),
+    "Going back": (
+        on_history.versions,
+        on_history.rollback,
+        on_history.pin,
+        on_history.unpin,
+        on_history.accept,
+    ),
+    "Challengers": (on_challengers.compare, on_challengers.promote),
     "Saved state": (on_state.export, on_state.import_, on_state.reset, on_state.replay),
 }
 for _panel, _commands in _PANELS.items():

@@ -1,4 +1,4 @@
-"""Commands for going back while the daemon runs: versions, rollback, pin and unpin."""
+"""Commands for going back while the daemon runs: versions, rollback, pin, unpin and accept."""
 
 import sys
 from datetime import UTC, datetime
@@ -121,3 +121,26 @@ def unpin(
                 "This publishes the model with all that it has learned meanwhile.", file=sys.stderr
             )
         print(operator.give(Command(kind="unpin")))
+
+
+@o.takes_settings(*o.OF_A_MODEL)
+def accept(
+    settings: Settings,
+) -> None:
+    """Take a change in the data as real: reset the breaker, and publish what was learned."""
+    from stream_logit.admin.going_back import Operator
+    from stream_logit.publishing.history.index import Command
+
+    with o.connect(settings) as cluster:
+        operator = Operator(cluster, settings)
+        if trouble := operator.trouble():
+            print(
+                f"This publishes what the breaker holds back. Its reason: {trouble}.",
+                file=sys.stderr,
+            )
+        else:
+            print(
+                "The breaker holds nothing back. Changed fields now count as usual.",
+                file=sys.stderr,
+            )
+        print(operator.give(Command(kind="accept")))

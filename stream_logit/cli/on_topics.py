@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,6 +13,7 @@ from stream_logit.settings.schema import Settings
 
 if TYPE_CHECKING:
     from stream_logit.files.finding import FileSet
+    from stream_logit.model.published import Model
 
 _TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet"}
 
@@ -146,8 +147,38 @@ def show(
     version: Annotated[
         int | None, typer.Option(metavar="N", help="A kept version instead.")
     ] = None,
+    file: Annotated[
+        Path | None, typer.Option("--model", metavar="M.json", help="A model's file instead.")
+    ] = None,
+    sql: Annotated[
+        Literal["duckdb", "postgres"] | None,
+        typer.Option(metavar="DIALECT", help="Print a query that scores: duckdb or postgres."),
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="T", help="The table that --sql reads. Default: records.")
+    ] = None,
 ) -> None:
     """Print the newest published model: its version, quality and strongest weights."""
+    from stream_logit.model.published import Model
+    from stream_logit.sql.query import scoring_query
+
+    if sql and as_json:
+        raise SettingsError("--sql and --json each print the model. Give one of them.")
+    if file and version is not None:
+        raise SettingsError("--model and --version each choose a model. Give one of them.")
+    if table is not None and not sql:
+        raise SettingsError("--table is for a query. Add --sql duckdb or --sql postgres.")
+    model = Model.load(file) if file else _published(settings, version)
+    if sql:
+        print(scoring_query(model, sql, "records" if table is None else table))
+    elif as_json:
+        sys.stdout.write(model.to_json().decode() + "\n")
+    else:
+        _print_summary(model)
+
+
+def _published(settings: Settings, version: int | None) -> "Model":
+    """Read the newest published model from Kafka, or a kept version."""
     from stream_logit.kafka.store.weights_log import read_weights
 
     with o.connect(settings) as cluster:
@@ -162,10 +193,12 @@ def show(
         raise StreamLogitError(
             f"No model has been published to {source}. Check --name, or let the daemon learn first."
         )
-    if as_json:
-        sys.stdout.write(model.to_json().decode() + "\n")
-        return
-    print(f"{printable(model.name, 230)} version {model.version:,}, published {model.time}")
+    return model
+
+
+def _print_summary(model: "Model") -> None:
+    published = f", published {printable(model.time)}" if model.time else ""
+    print(f"{printable(model.name, 230)} version {model.version:,}{published}")
     print(f"{model.records:,} records learned, {model.size:,} features\n")
     rows = [("recent quality", "log loss", "accuracy", "AUC")]
     for which, of in reversed(model.quality.items()):
@@ -176,6 +209,6 @@ def show(
         )
         rows.append((printable(which), *scores))
     print_table(rows, "<>>>")
-    print("\nStrongest weights (for a number, per standard deviation):")
+    print("\nStrongest weights (a number's per standard deviation, a value's against its field):")
     print_weights([*model.strongest(15), ("(intercept)", model.intercept)])
     print_trees(model)

@@ -4,12 +4,17 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import pydantic_core
 from rich.cells import cell_len
 
+from stream_logit.base.errors import JOINERS
 from stream_logit.model.features import Feature
 from stream_logit.model.published import Model
+
+if TYPE_CHECKING:
+    from stream_logit.evaluation.comparison import Comparison
 
 
 def print_json(value: object) -> None:
@@ -18,7 +23,7 @@ def print_json(value: object) -> None:
 
 def printable(text: str, limit: int = 60) -> str:
     """Shorten text and escape what is unprintable, so that user data cannot act on the terminal."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:limit])
+    shown = "".join(c if c.isprintable() or c in JOINERS else repr(c)[1:-1] for c in text[:limit])
     return shown + "…" * (len(text) > limit)
 
 
@@ -40,7 +45,13 @@ def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
 
 
 def print_weights(weights: Iterable[tuple[str, float]]) -> None:
-    print_table([(f"{weight:+.4f}", printable(name)) for name, weight in weights], "><")
+    print_table([(f"{weight:+.4f}", printable(name, 600)) for name, weight in weights], "><")
+
+
+def print_comparisons(found: "Sequence[Comparison]") -> None:
+    """Print each model's log loss, and in words how it compares with the champion."""
+    rows = [("log loss", ""), *((number(each.log_loss), str(each)) for each in found)]
+    print_table(rows, "><")
 
 
 def print_trees(model: Model) -> None:

@@ -28,6 +28,8 @@ _DEMO_SETTINGS = {
     "records.label": "churned",
     "publish.every_seconds": 3,
     "metrics.window": 1000,
+    "metrics.slices": ["plan", "region"],
+    "challengers.no_usage.records.ignore": ["usage"],
     "log.every_seconds": 5,
 }
 _LATE_LABELS_SETTINGS = {

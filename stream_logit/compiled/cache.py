@@ -8,13 +8,14 @@ import hashlib
 import re
 from collections.abc import Callable
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching
 
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"from (stream_logit[\w.]*) import (\([^)]*\)|.*)")
+_IMPORT = re.compile(rb"from ((?:stream_logit|\.)[\w.]*) import (\([^)]*\)|.*)")
 
 
 @cache
@@ -29,9 +30,11 @@ def _source_hash(module: str) -> str:
     """Hash the module and all of this package that it imports, directly or not."""
     reached = [module]
     for name in reached:
-        for origin, names in _IMPORT.findall(_source(name)):
-            named = [origin, *(origin + b"." + each for each in re.findall(rb"\w+", names))]
-            reached += [each for each in map(bytes.decode, named) if each not in reached]
+        package = name.rpartition(".")[0]
+        for written, names in _IMPORT.findall(_source(name)):
+            origin = resolve_name(written.decode(), package)
+            members = (f"{origin}.{each.decode()}" for each in re.findall(rb"\w+", names))
+            reached += [each for each in (origin, *members) if each not in reached]
     return hashlib.sha256(b"\0".join(map(_source, reached))).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Handles what restarts a shard from another state: a command, or the leader's rollback."""
+"""Handles what restarts a shard from another state: a command, or following one."""
 
 import time
 from collections.abc import Callable
@@ -13,14 +13,17 @@ from stream_logit.kafka.store.state_log import DamagedStateError
 from stream_logit.kafka.store.topics import prepare_history
 from stream_logit.kafka.store.transactions import Store, read_state
 from stream_logit.runtime.commands import Executor
+from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint
 from stream_logit.runtime.rollback import following
-from stream_logit.sharding.roles import LEADER, Role
+from stream_logit.sharding.lineup import lineup_of
+from stream_logit.sharding.roles import LEADER
 from stream_logit.state.codec import State
+from stream_logit.state.common import epoch_of
 
 
 class CommandHandler:
-    """Turns commands into checkpoints on the leader, and follows rollbacks on other shards."""
+    """Turns commands into checkpoints on the leader, and follows them on other shards."""
 
     def __init__(self, context: Context, cluster: Cluster, shard: int, store: Store) -> None:
         self._context = context
@@ -51,10 +54,14 @@ class CommandHandler:
             monitor.note_kept_versions(len(history.index.kept))
             monitor.show_notice("no_history", None)
 
-    def are_waiting(self, role: Role) -> bool:
-        """Return whether there may be a command to answer, or there is a rollback to follow."""
+    def are_waiting(self, champion: Pipeline) -> bool:
+        """Return whether there may be a command to answer, or one of the leader's to follow."""
         if self._shard != LEADER:
-            return role.epoch < self._context.exchange.epoch_of(LEADER)
+            leader = self._context.exchange.checkpoint_of(LEADER)
+            name = lineup_of(leader).champion
+            if not leader or name not in self._context.settings.model_names:
+                return False
+            return champion.role.epoch < epoch_of(leader) or champion.name != name
         history = self._store.history
         return self._context.history_news.is_set() or bool(history and history.waiting)
 
@@ -101,7 +108,7 @@ class CommandHandler:
         if change.model:
             self._context.serving.offer(change.model)
         if not change.index:
-            log.info("Shard %d: following the rollback.", self._shard)
+            log.info("Shard %d: following the rollback or the promotion.", self._shard)
         elif (answer := change.index.answers[-1]).is_done:
             log.warning("%s", answer.text)
         else:

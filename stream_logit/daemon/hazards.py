@@ -8,6 +8,7 @@ from stream_logit.model.features import Feature
 from stream_logit.records.personal.rules import LearningRules, Privacy
 from stream_logit.runtime.shard_stats import StatsState
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import lineup_of
 from stream_logit.state.codec import State
 from stream_logit.state.common import SavedSettings
 
@@ -53,6 +54,12 @@ def hazards(state: State, settings: Settings) -> list[str]:
     there = here | (saved.values if saved else {})
     if here == there:
         return []
+    champion = lineup_of(state).champion
+    if champion in settings.challengers:
+        theirs = continuity.with_saved_settings(settings, state).of_model(champion)
+        settings = settings.of_model(champion)
+        here |= _field_settings(settings)
+        there |= _field_settings(theirs)
     keys = [key for key in _ANY_CHANGE if here[key] != there[key]]
     keys += [key for key in _STRICT_LISTS if set(here[key]) - set(there[key])]
     if here["publish.min_frequency"] < there["publish.min_frequency"]:
@@ -60,9 +67,14 @@ def hazards(state: State, settings: Settings) -> list[str]:
     if here["rejected.keep_payload"] and not there["rejected.keep_payload"]:
         keys.append("rejected.keep_payload")
     found = [_difference(key, here[key], there[key]) for key in keys]
-    if (theirs := weights_topic_of(state, settings)) != settings.weights_topic:
-        found.append(_difference("publish.topic", settings.weights_topic, theirs))
+    if (topic := weights_topic_of(state, settings)) != settings.weights_topic:
+        found.append(_difference("publish.topic", settings.weights_topic, topic))
     return found + list(_exposed_fields(state, settings, here, there))
+
+
+def _field_settings(settings: Settings) -> dict[str, Any]:
+    fields = settings.features.fields().model_dump(mode="json")
+    return {f"records.{key}": value for key, value in fields.items()}
 
 
 def _difference(key: str, here: object, there: object) -> str:

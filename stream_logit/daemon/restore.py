@@ -12,6 +12,7 @@ from stream_logit.model.published import Model
 from stream_logit.publishing.republishing import is_outdated
 from stream_logit.publishing.versions import VersionsState
 from stream_logit.runtime.commands import owing_a_release
+from stream_logit.sharding.lineup import champion_settings
 from stream_logit.sharding.roles import LEADER
 from stream_logit.state.codec import State
 from stream_logit.state.migrations import lacks_sample_rate, with_sample_rate
@@ -65,7 +66,7 @@ def load_start(
         if unpublished and unpublished.version < newest:  # it may not go out, as versions only rise
             unpublished = None
             served = None
-        if not served or is_outdated(served, context.settings):
+        if not served or is_outdated(served, champion_settings(context.settings, state)):
             state = owing_a_release(state)
             if served and (pin := state.get(VersionsState).pin):
                 log.warning(_OUTDATED_PIN, pin.version, pin.version)

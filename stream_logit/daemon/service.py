@@ -44,7 +44,7 @@ class Daemon:
     def __init__(self, settings: Settings, warm_start: Model | None = None) -> None:
         self._topic = settings.input_topic
         binary_decoder(settings.records)
-        if settings.model.trees:
+        if any(settings.of_model(name).model.trees for name in settings.model_names):
             lightgbm()
         if warm_start:
             check_warm_start(warm_start, settings)

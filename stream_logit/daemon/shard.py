@@ -20,11 +20,13 @@ from stream_logit.kafka.store.transactions import Store
 from stream_logit.model.published import Model
 from stream_logit.publishing.history.savepoint import Savepoint, state_of_served
 from stream_logit.publishing.versions import VersionsState
+from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.checkpointer import Checkpointer
 from stream_logit.runtime.loop import Loop
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint
 from stream_logit.runtime.shard_status import ShardStatus
+from stream_logit.sharding.lineup import champion_settings, lineup_of
 from stream_logit.source.intake import Intake
 from stream_logit.state.codec import State
 from stream_logit.state.common import Counts, Origin, SavedSettings, offsets_of
@@ -109,7 +111,7 @@ class ShardOwner:
             if seen_topics != context.own_topics:
                 seen_topics = context.own_topics
                 self._kafka.confirm_same(self._kafka.topic_ids)
-            if self._commands.are_waiting(self._loop.champion.role):
+            if self._commands.are_waiting(self._loop.champion):
                 self._carry_out_a_command()
                 continue
             for subscription in self._subscriptions.present:
@@ -129,7 +131,9 @@ class ShardOwner:
         )
         if not is_kept and served.records == state.get(VersionsState).published_records:
             before = continuity.with_saved_settings(self._context.settings, state)
-            savepoint = Savepoint(state_of_served(state, served, before), served)
+            savepoint = Savepoint(
+                state_of_served(state, served, champion_settings(before, state)), served
+            )
             self._store.commit(Checkpoint({}, savepoint=savepoint))
             log.info("Kept version %d in the history, before the new settings.", served.version)
 
@@ -181,13 +185,17 @@ class ShardOwner:
         monitor = context.monitor
         clock = Clock()
         pipeline = self._build_pipeline(state, given, clock)
+        challengers = Challengers(pipeline, context.settings, clock)
+        challengers.start(None if given else state)
+        if state and pipeline.role.has_peers and not given:
+            context.exchange.offer_all(self._shard, state, challengers.contributions(state))
         self._inputs.close()
         start = given.start if given else continuity.start_of(context.settings)
         inputs = self._subscriptions.resume(state, start, self._inputs)
         monitor.count("lost_record", inputs.lost_events)
         monitor.count("lost_record", inputs.lost_labels if pipeline.role.publishes else 0)
         intake = Intake(
-            context.settings, inputs.events, pipeline.role, clock, inputs.labels, monitor.flooded
+            pipeline.settings, inputs.events, pipeline.role, clock, inputs.labels, monitor.flooded
         )
         if inputs.state:
             inputs.state.restore_into(intake.stateful_parts)
@@ -196,22 +204,30 @@ class ShardOwner:
         is_saved = state and not given and self._is_up_to_date(state)
         saved_offsets = offsets_of(state) if state and is_saved else None
         self._checkpointer = Checkpointer(
-            intake, pipeline, self._store, monitor, clock, saved_offsets=saved_offsets
+            intake,
+            pipeline,
+            self._store,
+            monitor,
+            clock,
+            saved_offsets=saved_offsets,
+            challengers=challengers,
         )
-        self._loop = Loop(intake, [pipeline], monitor, clock, self._checkpointer, self._stop.is_set)
+        self._loop = Loop(
+            intake, pipeline, monitor, clock, self._checkpointer, self._stop.is_set, challengers
+        )
 
     def _build_pipeline(
         self, state: State | None, given: StartingModel | None, clock: Clock
     ) -> Pipeline:
         context = self._context
         shard = self._shard
-        pipeline = Pipeline(context.settings, shard, context.exchange, context.serving, clock)
+        settings = champion_settings(context.settings, state)
+        name = lineup_of(state).champion
+        pipeline = Pipeline(settings, shard, context.exchange, context.serving, clock, name)
         kept = [each.version for each in self._store.index.kept] if self._store.index else []
         if state:
             pipeline.restore(state.only(OnRollback.KEEP) if given else state)
             context.monitor.checkpointed(shard, state, None)
-            if pipeline.role.has_peers and not given:
-                context.exchange.offer(shard, pipeline.contribution(state))
         else:
             self._log_a_new_model(kept)
         pipeline.publisher.versions.number_after(max([self._highest_version, *kept]))

@@ -13,6 +13,7 @@ from stream_logit.kafka.store.transactions import read_state
 from stream_logit.learning.learner_state import LearnerState
 from stream_logit.model.published import Model
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import champion_settings, check_champion
 from stream_logit.sharding.roles import LEADER
 from stream_logit.state.codec import State
 from stream_logit.state.common import SavedSettings
@@ -22,6 +23,7 @@ def check_fit(context: Context, shard: int, state: State) -> None:
     """Raise an error if this instance's settings cannot go on from a shard's checkpoint."""
     settings = context.settings
     continuity.check_unchanged(state, settings)
+    check_champion(settings, state)
     held = context.held.get(LEADER)
     leader = state if shard == LEADER else (held.state if held else None)
     if leader:
@@ -31,9 +33,10 @@ def check_fit(context: Context, shard: int, state: State) -> None:
         elif context.has_agreed.is_set():
             raise objection
     features = state.get(LearnerState).features
-    if features > settings.model.max_features:
+    most = champion_settings(settings, state).model.max_features
+    if features > most:
         raise SettingsError(
-            f"model.max_features is {settings.model.max_features:,}, but the model holds "
+            f"model.max_features is {most:,}, but the model holds "
             f"{features:,} features. It can be raised, but not set below that."
         )
 

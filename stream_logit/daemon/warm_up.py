@@ -23,7 +23,7 @@ from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Observer
 from stream_logit.settings.join import JoinSettings
 from stream_logit.settings.records import RecordSettings
-from stream_logit.settings.schema import ModelSettings, PublishSettings, Settings
+from stream_logit.settings.schema import MetricsSettings, ModelSettings, PublishSettings, Settings
 from stream_logit.source.intake import Intake
 from stream_logit.source.join.stage import LabelInput
 
@@ -35,6 +35,11 @@ _SCHEMAS = {
 
 def warm_up(settings: Settings) -> None:
     """Run a few made-up records through the kernels that these settings need."""
+    for name in settings.model_names:
+        _warm_up_model(settings.of_model(name))
+
+
+def _warm_up_model(settings: Settings) -> None:
     Reader(settings.records).read(Messages.of([None]))  # the format's own kernels
     if settings.join.topic:
         Reader(settings.join.of_labels(settings.records)).read(Messages.of([None]))
@@ -42,7 +47,8 @@ def warm_up(settings: Settings) -> None:
     small = settings.model.model_copy(
         update={"max_features": 8, "window": 2} | _terms_like(settings.model)
     )
-    settings = Settings(model=small, publish=PublishSettings(every_records=4))
+    publish = PublishSettings(every_records=2)
+    settings = Settings(model=small, publish=publish, metrics=MetricsSettings(slices=("c",)))
     pipeline = Pipeline(settings)
     partitions = MemoryPartitions(2)
     split_batches([memoryview(b"")], [BatchHeader(0, 0)])
@@ -50,7 +56,11 @@ def warm_up(settings: Settings) -> None:
     for partition in partitions.positions:
         partitions.send(values, partition)
     intake = Intake(settings, partitions, pipeline.role, Clock())
-    Loop(intake, [pipeline], Monitor(settings, pipeline.serving), Clock()).turn()
+    monitor = Monitor(settings, pipeline.serving)
+    loop = Loop(intake, pipeline, monitor, Clock())
+    loop.turn()
+    loop.turn()  # which reports the first
+    monitor.slices()
     batch = intake.reader.read(Messages.of(values)).batch
     Snapshot.of(pipeline.publishable().to_model(settings, {})).score(batch)
     if small.trees:
@@ -87,7 +97,7 @@ def _warm_up_join() -> None:
         partitions.send([b'{"id": 1}'] * 4, 0, [0] * 4, [b"1"] * 4)
     pipeline = Pipeline(settings)
     intake = Intake(settings, events, pipeline.role, Clock(), LabelInput(labels))
-    Loop(intake, [pipeline], Observer(), Clock()).turn()
+    Loop(intake, pipeline, Observer(), Clock()).turn()
 
 
 def compile_all() -> None:

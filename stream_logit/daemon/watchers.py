@@ -15,7 +15,7 @@ from stream_logit.kafka.store.history_log import COMMANDS, is_command
 from stream_logit.kafka.store.state_log import DamagedStateError, StateReader
 from stream_logit.kafka.store.tail import Tail
 from stream_logit.kafka.store.weights_log import WeightsReader
-from stream_logit.sharding.exchange import Contribution
+from stream_logit.sharding.exchange import contributions_of
 from stream_logit.sharding.roles import LEADER
 
 _WATCH_SECONDS = 1.0
@@ -32,6 +32,7 @@ def watch_input(context: Context, stop: threading.Event) -> None:
         with Cluster(context.clients) as cluster:
             while not stop.is_set():
                 before = monitor.end_offsets
+                monitor.note_asking_kafka()
                 for each in filter(None, (name, context.settings.join.topic)):
                     context.topics[each] = topic = cluster.topic(each)
                     if topic:
@@ -176,4 +177,4 @@ def _offer(
     context.monitor.checkpointed(shard, state, None)
     context.hold(shard, Held(state, topic_id, _LOOKS_FOR_THE_WRITER))
     if context.settings.model.shards > 1:
-        context.exchange.offer(shard, Contribution.of(state, context.settings))
+        context.exchange.offer_all(shard, state, contributions_of(state, context.settings))

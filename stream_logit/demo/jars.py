@@ -9,11 +9,10 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 
-from stream_logit.base.errors import StreamLogitError
+from stream_logit.base.errors import StreamLogitError, needs_extra
 
 KAFKA_VERSION = "4.4.0"
 _COORDINATES = f"org.slf4j:slf4j-simple:2.0.17+org.apache.kafka:kafka_2.13:{KAFKA_VERSION}"
@@ -32,7 +31,7 @@ def kafka_jars() -> Path:
 
 def fetched(name: str, title: str, download: Callable[[Path], None]) -> Path:
     """Return a folder in the user's cache, which appears only once `download` has filled it."""
-    folder = user_cache_path("stream-logit") / name
+    folder = _cache_folder() / name
     if folder.is_dir():
         return folder
     try:
@@ -50,6 +49,17 @@ def fetched(name: str, title: str, download: Callable[[Path], None]) -> Path:
             f"{cause}. Check the network and any proxy settings, and try again."
         ) from None
     return folder
+
+
+def _cache_folder() -> Path:
+    """Return our folder in the user's cache. Raises NoLocalKafkaError without the extra."""
+    try:
+        with needs_extra("broker"):
+            import jgo  # noqa: F401  (or a download would blame the network for its absence)
+            from platformdirs import user_cache_path
+    except StreamLogitError as error:
+        raise NoLocalKafkaError(f"Cannot run a local Kafka. {error}") from None
+    return user_cache_path("stream-logit")
 
 
 def download_jars(coordinates: str, folder: Path, needed: Iterable[str]) -> None:

@@ -23,10 +23,12 @@ from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.observe.activity import readiness
 from stream_logit.observe.monitor import Monitor
 from stream_logit.publishing.served import Serving
+from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.checkpointer import Checkpointer
 from stream_logit.runtime.loop import Loop
 from stream_logit.runtime.memory import MemoryPartitions, MemoryStore
 from stream_logit.runtime.pipeline import Pipeline
+from stream_logit.settings.challengers import MAIN
 from stream_logit.settings.schema import Settings
 from stream_logit.source.intake import Intake
 from stream_logit.source.join.stage import LabelInput
@@ -114,7 +116,9 @@ def _run_without_kafka(
         update={"model": settings.model.model_copy(update={"shards": 1})}
     )
     clock = Clock()
-    pipeline = Pipeline(settings, clock=clock)
+    pipeline = Pipeline(settings.of_model(MAIN), clock=clock)
+    challengers = Challengers(pipeline, settings, clock)
+    challengers.start()
     monitor = Monitor(settings, pipeline.serving)
     pipeline.serving.before_serving(ModelFile(settings, monitor).write)
     records = MemoryPartitions()
@@ -124,8 +128,10 @@ def _run_without_kafka(
     monitor.note_membership(has_joined=True)
     joined = LabelInput(labels) if settings.join.topic else None
     intake = Intake(settings, records, pipeline.role, clock, joined, monitor.flooded)
-    checkpointer = Checkpointer(intake, pipeline, MemoryStore(1), monitor, clock)
-    loop = Loop(intake, [pipeline], monitor, clock, checkpointer)
+    checkpointer = Checkpointer(
+        intake, pipeline, MemoryStore(1), monitor, clock, challengers=challengers
+    )
+    loop = Loop(intake, pipeline, monitor, clock, checkpointer, challengers=challengers)
     with dashboard(monitor) as web:
         log.info("Dashboard: %s  Metrics: %smetrics", web.url, web.url)
         stream = _stream(settings, duration, stop)

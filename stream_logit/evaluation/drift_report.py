@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.base.errors import quoted_name
 from stream_logit.compiled.jit import Floats
 from stream_logit.learning.disclosure import Disclosure
 from stream_logit.learning.learner import Learner
@@ -31,7 +32,7 @@ class DriftEvent(NamedTuple):
     def __str__(self) -> str:
         event = f"Drift at record {self.record:,}: the loss rose."
         moved = ", ".join(
-            f"{what} of {feature!r} {change:+.2f}{' sd' if what == 'mean' else ''}"
+            f"{what} of {quoted_name(feature)} {change:+.2f}{' sd' if what == 'mean' else ''}"
             for feature, what, change in self.moved or ()
         )
         return event if self.moved is None else f"{event} Moved most: {moved or 'nothing'}."

@@ -1,6 +1,6 @@
 """Warnings drawn from what the reader has met."""
 
-from stream_logit.base.errors import quoted
+from stream_logit.base.errors import quoted, quoted_name
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.records.reader import Reader
 
@@ -14,8 +14,8 @@ def about_reading(reader: Reader) -> list[DataWarning]:
         DataWarning(
             "sparse_vector",
             path,
-            f"{quoted(path)} holds indices and values, as a sparse vector does, and they are read "
-            "by their place in the lists. List it in records.vectors.",
+            f"{quoted_name(path)} holds indices and values, as a sparse vector does, and they are "
+            "read by their place in the lists. List it in records.vectors.",
         )
         for path in sorted(noticed.vectors)
     ]
@@ -24,7 +24,7 @@ def about_reading(reader: Reader) -> list[DataWarning]:
             DataWarning(
                 "third_label",
                 settings.label,
-                f"{quoted(settings.label)} has more than two values, and all but "
+                f"{quoted_name(settings.label)} has more than two values, and all but "
                 f"{quoted(settings.positive)} are learned as negative: "
                 f"{', '.join(map(quoted, noticed.negatives))}. If one is a misspelling, correct "
                 "it upstream, or set records.negative so that such records are rejected.",
@@ -40,7 +40,7 @@ def about_personal(path: str, what: str) -> DataWarning:
     return DataWarning(
         "personal",
         path,
-        f"{quoted(path)} holds {what}. Such values are left out of the model. To learn from them "
-        "and publish them, list the field in records.categorical, records.text or "
+        f"{quoted_name(path)} holds {what}. Such values are left out of the model. To learn from "
+        "them and publish them, list the field in records.categorical, records.text or "
         "records.numeric. To end this notice, list it in records.ignore.",
     )

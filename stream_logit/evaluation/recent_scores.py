@@ -36,8 +36,11 @@ class RecentScores(Stateful[ScoresState]):
         self._size = size
         self._read_as = read_as
         self._shift = shift
-        self._window = Window(size)
-        self._ledger = Ledger(size)
+        self.forget()
+
+    def forget(self) -> None:
+        self._window = Window(self._size)
+        self._ledger = Ledger(self._size)
         self.last_drift: int | None = None  # the record at which it was noticed
 
     def add(self, scored: Scored, drift_at: int | None) -> None:

@@ -32,15 +32,29 @@ class Scored:
     live: Floats
     published: Floats | None  # None while no version is served
     steady: Floats  # of a lane with small steps, which does not hide a change by following it
+    shift: float  # what `live` and `published` have had added, for sampled negatives
     learner: Learner  # only to be read
     past: Sequence[PastWeights]  # the last two, oldest first
 
 
+class Trouble(NamedTuple):
+    """A sign that the feed is broken, since `age` records ago.
+
+    It holds versions back. Once it is plain, it `is_break`, and trips the breaker.
+    """
+
+    reason: str  # a clause, such as "labels have collapsed"
+    age: int
+    is_break: bool = False
+    advice: str = ""
+
+
 class Findings(NamedTuple):
-    """What a tracker has newly found in a batch. Each of these is logged."""
+    """What a tracker has newly found in a batch, even if it was over by the batch's end."""
 
     drifts: Sequence[DriftEvent] = ()
     warnings: Sequence[DataWarning] = ()
+    breaks: Sequence[Trouble] = ()
 
 
 class Gauge(NamedTuple):
@@ -71,3 +85,14 @@ class Tracker(Stateful[AnyPart]):
     def gauges(self) -> list[Gauge]:
         """Return the figures that stand now, for /metrics."""
         return []
+
+    def trouble(self) -> Trouble | None:
+        """Return the sign of a broken feed that stands now, for the breaker."""
+        return None
+
+    def unproven_records(self) -> int:
+        """Return how many of the last records may yet turn out to have been broken."""
+        return 0
+
+    def accept(self) -> None:
+        """Take the data as it is now for what is usual."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_logit.base.errors import quoted
+from stream_logit.base.errors import quoted_name
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.features.bins import MOST_BINNED
 from stream_logit.features.crosses import MOST_CROSSED
@@ -50,4 +50,6 @@ def _about(
         return
     for pattern in patterns:
         if pattern != "*" and not any(map(covering([pattern]), fields.numbers)):
-            yield DataWarning(name, pattern, f"model.{name} lists {quoted(pattern)}, {unmatched}")
+            yield DataWarning(
+                name, pattern, f"model.{name} lists {quoted_name(pattern)}, {unmatched}"
+            )

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_logit.base.errors import quoted
-from stream_logit.compiled.jit import Floats
+from stream_logit.base.errors import quoted, quoted_name
+from stream_logit.compiled.jit import Flags, Floats
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.model.doubts import folded
 from stream_logit.model.features import NUMBER, Feature, RecordRules, Role
@@ -45,16 +45,17 @@ class _Field:
 
 
 def about_values(
-    names: Names, counts: Floats, least_common: float, rules: RecordRules
+    names: Names, counts: Floats, is_recent: Flags, least_common: float, rules: RecordRules
 ) -> list[DataWarning]:
     """Warn of fields whose categories look like numbers, base64 or variant spellings.
 
-    It looks at the commonest features and at an even spread of all, so its cost is bounded.
+    Of the recent features it looks at the commonest and at an even spread, so its cost is bounded.
     """
-    stride = max(1, len(counts) // _SAMPLE)
-    slots = np.arange(1, len(counts), stride)
+    recent = np.flatnonzero(is_recent[1:]) + 1
+    stride = max(1, len(recent) // _SAMPLE)
+    slots = recent[::stride]
     if stride > 1:
-        slots = np.union1d(slots, np.argpartition(-counts[1:], _SAMPLE)[:_SAMPLE] + 1)
+        slots = np.union1d(slots, recent[np.argpartition(-counts[recent], _SAMPLE)[:_SAMPLE]])
     fields: dict[str, _Field] = {}
     for name, count in zip(names.take(slots).each(), counts[slots].tolist(), strict=True):
         kind, path, token = Feature.decode(name)
@@ -88,8 +89,8 @@ def _about_formatted_numbers(own: _Field) -> DataWarning | None:
     return DataWarning(
         "formatted_number",
         own.path,
-        f"{quoted(own.path)} holds formatted numbers{own.example}, which are read as categories. "
-        "Send plain numbers like 3.5, or list it in records.categorical.",
+        f"{quoted_name(own.path)} holds formatted numbers{own.example}, which are read as "
+        "categories. Send plain numbers like 3.5, or list it in records.categorical.",
     )
 
 
@@ -101,8 +102,9 @@ def _about_infinity(own: _Field) -> DataWarning | None:
     return DataWarning(
         "infinity",
         own.path,
-        f"{quoted(own.path)} holds {listed} among its numbers, which is learned as a category and "
-        f"not as a large number. To take it as unknown, add {listed} to records.missing.",
+        f"{quoted_name(own.path)} holds {listed} among its numbers, which is learned as a "
+        f"category and not as a large number. To take it as unknown, add {listed} to "
+        "records.missing.",
     )
 
 
@@ -114,8 +116,8 @@ def _about_base64(own: _Field, enveloped: bool) -> DataWarning | None:
     return DataWarning(
         "base64",
         own.path,
-        f"{quoted(own.path)} holds base64{own.example}, which is read as categories. If these are "
-        "decimals, set the converter's decimal.format=NUMERIC or Debezium's "
+        f"{quoted_name(own.path)} holds base64{own.example}, which is read as categories. If "
+        "these are decimals, set the converter's decimal.format=NUMERIC or Debezium's "
         "decimal.handling.mode=double; otherwise list it in records.categorical.",
     )
 
@@ -137,7 +139,7 @@ def _about_case(own: _Field) -> DataWarning | None:
     return DataWarning(
         "value_case",
         own.path,
-        f"{quoted(own.path)} holds {shown}, which are learned as two categories. Send one "
+        f"{quoted_name(own.path)} holds {shown}, which are learned as two categories. Send one "
         "spelling, or list it in records.text, which reads lower-cased words. If they do differ, "
         "list it in records.categorical.",
     )

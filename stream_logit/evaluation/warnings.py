@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from stream_logit.base.errors import quoted
+from stream_logit.base.errors import quoted_name
 from stream_logit.learning.sentinels import RAW_LIMIT
 from stream_logit.model.features import MAX_NAME_BYTES
 
@@ -14,7 +14,7 @@ _LEAST_LAG = 0.01  # with rare positives, a few records make a smaller differenc
 
 
 class DataWarning(NamedTuple):
-    """A message about the data. `kind` is one of a fixed few; a field gets one warning, once."""
+    """A message about the data. `kind` is one of a fixed few, and a field has one of each."""
 
     kind: str
     field: str
@@ -25,7 +25,7 @@ WARNING_KINDS = ["personal", "formatted_number", "base64", "infinity", "overlong
 WARNING_KINDS += ["value_case", "sentinel", "magnitude", "third_label", "sparse_vector"]
 WARNING_KINDS += ["one_class", "label_bursts", "published_lags"]
 WARNING_KINDS += ["no_history", "model_file", "warm_start"]
-WARNING_KINDS += ["bins", "crosses", "trees"]
+WARNING_KINDS += ["bins", "crosses", "trees", "slice", "slices", "breaker", "challenger"]
 
 
 def about_sentinel(path: str, value: float) -> DataWarning:
@@ -37,9 +37,9 @@ def about_sentinel(path: str, value: float) -> DataWarning:
     return DataWarning(
         "sentinel",
         path,
-        f"{quoted(path)} often holds {shown}, far from its other values. If that means unknown, it "
-        "spoils the field's weight: add it to records.missing, or take the field out of "
-        "records.numeric.",
+        f"{quoted_name(path)} often holds {shown}, far from its other values. If that means "
+        "unknown, it spoils the field's weight: add it to records.missing, or take the field out "
+        "of records.numeric.",
     )
 
 
@@ -51,8 +51,8 @@ def about_magnitude(path: str, size: float) -> DataWarning | None:
     return DataWarning(
         "magnitude",
         path,
-        f"{quoted(path)} holds numbers {problem}, which the model cannot tell apart. Send them in "
-        "another unit or as logarithms, or list it in records.ignore.",
+        f"{quoted_name(path)} holds numbers {problem}, which the model cannot tell apart. Send "
+        "them in another unit or as logarithms, or list it in records.ignore.",
     )
 
 
@@ -62,8 +62,8 @@ def about_overlong(fields: set[str]) -> list[DataWarning]:
         DataWarning(
             "overlong",
             field,
-            f"{quoted(field)} with its value is over {MAX_NAME_BYTES} bytes, and such values are "
-            "left out. List it in records.text to learn from its words, or in records.ignore.",
+            f"{quoted_name(field)} with its value is over {MAX_NAME_BYTES} bytes, and such values "
+            "are left out. List it in records.text to learn from its words, or in records.ignore.",
         )
         for field in sorted(fields)
     ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_logit.compiled.jit import Flags, Floats
+from stream_logit.learning.field_means import FieldMeans
 from stream_logit.learning.snapshot import Snapshot, numeric_slots
 from stream_logit.model.naming import LEAST_COMMON, STRONGEST, rare_name
 from stream_logit.settings.schema import PublishSettings
@@ -66,18 +67,23 @@ class Disclosure:
         is_common = is_top_level or snapshot.counts[snapshot.names.of_field(slot)].sum() >= least
         return rare_name(feature, is_field_common=is_common)
 
-    def strongest(self, snapshot: Snapshot) -> list[tuple[str, float]]:
-        """List the names and weights of the strongest features, largest in size first.
+    def field_means(self, snapshot: Snapshot) -> FieldMeans:
+        """Return the mean weights of the fields that may be named."""
+        return FieldMeans.of(snapshot, self.least_common(snapshot.counts))
+
+    def strongest(self, snapshot: Snapshot, means: FieldMeans) -> list[tuple[str, float]]:
+        """List the strongest features and their effects against `means`, largest in size first.
 
         A field's rare values take one place.
         """
-        sizes = abs(snapshot.weights)
+        effects = snapshot.weights - means.by_slot
+        sizes = abs(effects)
         sizes[0] = 0
         is_common = snapshot.counts >= self.least_common(snapshot.counts)
         slots = [*_largest(sizes * is_common), *_largest(sizes * ~is_common)]
         found: dict[str, float] = {}
         for slot in sorted(slots, key=lambda slot: -sizes[slot]):
-            found.setdefault(self.name(snapshot, slot), float(snapshot.weights[slot]))
+            found.setdefault(self.name(snapshot, slot), float(effects[slot]))
         return list(found.items())[:STRONGEST]
 
 

@@ -4,14 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Annotated, Protocol
+from typing import Protocol, TypedDict
 
-from pydantic import Field
-from typing_extensions import TypedDict
-
-from stream_logit.model.features import MAX_FEATURES, TIMES, Feature, too_many_pairs
-from stream_logit.model.ranges import Ranges
-from stream_logit.model.trees import Tree, TreeInput, walk
+from .features import MAX_FEATURES, TIMES, Feature, too_many_pairs
+from .ranges import Ranges
+from .trees import Tree, TreeInput, walk
 
 _RAW_LIMIT = 1e100
 _Features = Mapping[Feature, float]
@@ -22,7 +19,7 @@ class NumericWeight(TypedDict):
 
     weight: float
     center: float
-    scale: Annotated[float, Field(gt=0)]
+    scale: float
 
 
 class Weights(Protocol):

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from stream_logit.base.errors import quoted
-from stream_logit.base.logs import log
-from stream_logit.model.features import Feature
+from ..base.errors import quoted
+from ..base.logs import log
+from .features import Feature
 
 FAR = 20  # standard deviations
 _Weights = Mapping[str, Mapping[str, float]]

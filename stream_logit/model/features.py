@@ -9,19 +9,19 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.frames import as_row
-from stream_logit.model.json_codec import MAX_DEPTH, decode_inner, plain, too_deep
-from stream_logit.model.labels import LabelRules
-from stream_logit.model.paths import DELETED, PathRules
-from stream_logit.model.paths import MAX_NAME_BYTES as MAX_NAME_BYTES
-from stream_logit.model.paths import Role as Role
-from stream_logit.model.paths import glob_regex as glob_regex
-from stream_logit.model.spellings import MISSING as MISSING
-from stream_logit.model.spellings import NUMBER as NUMBER
-from stream_logit.model.spellings import PADDED_NUMBER, MissingValues
-from stream_logit.model.vectors import vector_entries
-from stream_logit.settings.records import FieldSettings
+from ..base.errors import RecordError, quoted
+from ..base.field_options import FieldOptions
+from .frames import as_row
+from .json_codec import MAX_DEPTH, decode_inner, plain, too_deep
+from .labels import LabelRules
+from .paths import DELETED, PathRules
+from .paths import MAX_NAME_BYTES as MAX_NAME_BYTES
+from .paths import Role as Role
+from .paths import glob_regex as glob_regex
+from .spellings import MISSING as MISSING
+from .spellings import NUMBER as NUMBER
+from .spellings import PADDED_NUMBER, MissingValues
+from .vectors import vector_entries
 
 MAX_FEATURES = 10_000
 MAX_WEIGHT = 1e6
@@ -124,7 +124,7 @@ class RecordRules(PathRules):
 
     def __init__(
         self,
-        settings: FieldSettings,
+        settings: FieldOptions,
         readings: Collection[str] = SECOND_READINGS,
         omitted_label: int | None = None,
     ) -> None:

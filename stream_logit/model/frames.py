@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from stream_logit.base.errors import RecordError, SettingsError, quoted
-from stream_logit.base.logs import log
-from stream_logit.model.singles import with_short_singles
+from ..base.errors import RecordError, SettingsError, StreamLogitError, quoted
+from ..base.logs import log
+from .singles import with_short_singles
 
 Records = Iterable[Mapping[str, Any]] | Mapping[str, Any] | Any  # the last is a frame
 _Result = TypeVar("_Result")
@@ -54,7 +54,12 @@ class Frame:
     """A data frame read as records: its rows, under its columns' names. An index is no column."""
 
     def __init__(self, native: Any) -> None:
-        import narwhals
+        try:
+            import narwhals
+        except ImportError:  # stream-logit-scorer does not install it
+            raise StreamLogitError(
+                "Reading a data frame needs Narwhals. Run: pip install narwhals"
+            ) from None
 
         self._library = narwhals
         try:

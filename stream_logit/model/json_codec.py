@@ -6,10 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import pydantic_core
-
-from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.singles import as_list
+from .. import json_library
+from ..base.errors import RecordError, quoted
+from .singles import as_list
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -43,7 +42,7 @@ def decode_json(payload: bytes, limit: int = MAX_MESSAGE_BYTES) -> Any:
         fault = CUT_OFF_FAULT
     else:
         try:
-            document = pydantic_core.from_json(body, allow_inf_nan=True, cache_strings="keys")
+            document = json_library.parse(body)
         except ValueError as error:
             fault = str(error)
         else:
@@ -89,12 +88,7 @@ def encode_json(value: object, *, strict: bool = False) -> bytes:
     If `strict`, NaN and infinity become null, since JSON has no word for them.
     """
     try:
-        return pydantic_core.to_json(
-            value,
-            inf_nan_mode="null" if strict else "constants",
-            bytes_mode="base64",
-            fallback=_unwrap,
-        )
+        return json_library.write(value, _unwrap, strict=strict)
     except ValueError as error:
         for key, item in value.items() if isinstance(value, Mapping) else ():
             _check_writable(key, item)
@@ -103,7 +97,7 @@ def encode_json(value: object, *, strict: bool = False) -> bytes:
 
 def _check_writable(name: object, value: object) -> None:
     try:
-        pydantic_core.to_json(value, bytes_mode="base64", fallback=_unwrap)
+        json_library.write(value, _unwrap)
     except ValueError:
         raise RecordError(
             "undecodable",

@@ -2,9 +2,9 @@
 
 import math
 
-from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.spellings import NUMBER, MissingValues
-from stream_logit.settings.records import FieldSettings
+from ..base.errors import RecordError, quoted
+from ..base.field_options import FieldOptions
+from .spellings import NUMBER, MissingValues
 
 _TRUTHS = {"1": 1, "true": 1, "yes": 1, "0": 0, "-1": 0, "false": 0, "no": 0}
 _SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -13,7 +13,7 @@ _SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 class LabelRules:
     """Turns a label's value into a class, as the `records` settings say."""
 
-    def __init__(self, settings: FieldSettings, missing: MissingValues) -> None:
+    def __init__(self, settings: FieldOptions, missing: MissingValues) -> None:
         self._name = settings.label
         self._missing = missing
         self._positive = _key(settings.positive)

@@ -3,22 +3,22 @@
 import re
 from collections.abc import Iterable
 
-from stream_logit.model.features import (
+from ..base.field_options import FieldOptions
+from .features import (
     NUMBERS_AS_CATEGORIES,
     SECOND_READINGS,
     STRINGS_AS_WORDS,
     TIMES,
 )
-from stream_logit.model.paths import PathRules, Role
-from stream_logit.model.spellings import MISSING, NUMBER
-from stream_logit.settings.records import FieldSettings
+from .paths import PathRules, Role
+from .spellings import MISSING, NUMBER
 
 BEYOND_LINEAR = ("bins", "crosses", "trees")
 KNOWN_NEEDS = ("encoded", "exact_paths", "missing", "vectors", *SECOND_READINGS, *BEYOND_LINEAR)
 _NUMBER_LINE = re.compile(f"^({NUMBER.pattern})$", re.MULTILINE)
 
 
-def needs_of(settings: FieldSettings, paths: Iterable[str]) -> list[str]:
+def needs_of(settings: FieldOptions, paths: Iterable[str]) -> list[str]:
     """List the needs that these settings give a model.
 
     `paths` are the fields that the model has weights for.
@@ -36,7 +36,7 @@ def needs_of(settings: FieldSettings, paths: Iterable[str]) -> list[str]:
 
 
 def second_readings_in(
-    tokens: Iterable[tuple[str, str, Iterable[str]]], settings: FieldSettings
+    tokens: Iterable[tuple[str, str, Iterable[str]]], settings: FieldOptions
 ) -> set[str]:
     """Find the second readings that give some of these tokens.
 

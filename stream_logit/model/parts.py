@@ -8,9 +8,9 @@ from stream_logit.base.errors import StreamLogitError
 from stream_logit.model.features import TOKEN_KINDS
 from stream_logit.model.json_codec import encode_json
 from stream_logit.model.published import Model
+from stream_logit.model.scorer import TREE_LISTS, merged_weights
 
 _ALWAYS = ("numeric", "categorical", "text")
-_LISTS = ("tree_inputs", "trees")
 _PIECE = 2048  # weights encoded at a time, so that other threads are never kept waiting long
 # By kind and by the field's name as JSON (empty for numbers and lists): runs of members.
 _Share = dict[str, dict[bytes, list[bytes]]]
@@ -18,7 +18,7 @@ _Share = dict[str, dict[bytes, list[bytes]]]
 
 def split_model(model: Model, max_bytes: int) -> list[bytes]:
     """Split a model into parts, and return the JSON of each, none longer than `max_bytes`."""
-    head = model.model_dump(exclude={"numeric", *TOKEN_KINDS, *_LISTS})
+    head = model.model_dump(exclude={"numeric", *TOKEN_KINDS, *TREE_LISTS})
     room = max_bytes - len(encode_json(head)) - 96 - 64 * bool(model.needs)
     shares: list[_Share] = []
     used = room
@@ -41,20 +41,15 @@ def _assembled(head: dict[str, Any], share: _Share) -> bytes:
     for kind, fields in share.items():
         joined = ((path, b",".join(pieces)) for path, pieces in fields.items())
         inner = b",".join(b"%s:{%s}" % (path, text) if path else text for path, text in joined)
-        members.append((b'"%s":[%s]' if kind in _LISTS else b'"%s":{%s}') % (kind.encode(), inner))
+        members.append(
+            (b'"%s":[%s]' if kind in TREE_LISTS else b'"%s":{%s}') % (kind.encode(), inner)
+        )
     return b"{%s}" % b",".join(members)
 
 
 def join_parts(parts: Sequence[Model]) -> Model:
     """Put the parts of a model, given in order, together again."""
-    whole: dict[str, Any] = {kind: {} for kind in ("numeric", *TOKEN_KINDS)}
-    whole |= {kind: [item for part in parts for item in getattr(part, kind)] for kind in _LISTS}
-    for part in parts:
-        whole["numeric"].update(part.numeric)
-        for kind in TOKEN_KINDS:
-            for path, weights in getattr(part, kind).items():
-                whole[kind].setdefault(path, {}).update(weights)
-    return parts[0].model_copy(update=whole | {"part": 0, "parts": 1})
+    return parts[0].model_copy(update=merged_weights(parts) | {"part": 0, "parts": 1})
 
 
 def _pieces(model: Model, room: int) -> Iterator[tuple[str, bytes, bytes]]:
@@ -66,7 +61,7 @@ def _pieces(model: Model, room: int) -> Iterator[tuple[str, bytes, bytes]]:
         while piece := dict(islice(remaining, _PIECE)):
             for members in _halved_to_fit(piece, room - len(path) - 4):
                 yield kind, path, members
-    for kind in _LISTS:
+    for kind in TREE_LISTS:
         for item in map(encode_json, getattr(model, kind)):
             if len(item) > room - 4:
                 raise _too_small()

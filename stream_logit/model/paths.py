@@ -6,7 +6,7 @@ from enum import Enum
 from functools import lru_cache, partial
 from itertools import accumulate
 
-from stream_logit.settings.records import FieldSettings
+from ..base.field_options import FieldOptions
 
 MAX_NAME_BYTES = 256
 DELETED = "__deleted"  # how Debezium marks a delete once its envelope is flattened
@@ -35,7 +35,7 @@ _KINDS_BY_ROLE = {
 class PathRules:
     """Matches a field's path against the paths and globs in the `records` settings."""
 
-    def __init__(self, settings: FieldSettings) -> None:
+    def __init__(self, settings: FieldOptions) -> None:
         self.settings = settings
         self.root = settings.root.split(".") if settings.root else []
         listed = [

@@ -1,11 +1,7 @@
-"""The published model: plain JSON, and the few lines that score with it."""
+"""The published model as the daemon builds, checks and writes it."""
 
-import heapq
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from itertools import chain
 from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -20,22 +16,26 @@ from pydantic import (
     field_serializer,
     model_validator,
 )
+from typing_extensions import TypedDict
 
 from stream_logit.base.atomic_file import write_atomically
-from stream_logit.base.errors import StreamLogitError, quoted
-from stream_logit.model.contributions import Contributions, NumericWeight
-from stream_logit.model.doubts import Doubt, Doubts, first_for_each_field, warn_of_doubts
-from stream_logit.model.features import TIMES, TOKEN_KINDS, Feature, RecordRules
-from stream_logit.model.frames import Records, for_each, is_frame, warn_if_unmoved
+from stream_logit.base.errors import StreamLogitError
+from stream_logit.model.contributions import NumericWeight
+from stream_logit.model.features import TOKEN_KINDS, Feature
+from stream_logit.model.format import (
+    FORMAT_WITH_NEEDS,
+    MODEL_FORMAT,
+    check_readable,
+    checked_cross,
+    checked_range,
+    not_a_model,
+)
 from stream_logit.model.json_codec import encode_json
-from stream_logit.model.needs import BEYOND_LINEAR, KNOWN_NEEDS, needs_of, second_readings_in
-from stream_logit.model.paths import DELETED
-from stream_logit.model.ranges import bounds_of
-from stream_logit.model.trees import Tree, TreeInput, check_inputs
+from stream_logit.model.needs import BEYOND_LINEAR, needs_of, second_readings_in
+from stream_logit.model.scorer import Scorer
+from stream_logit.model.trees import Tree, TreeInput, check_inputs, checked_tree
 from stream_logit.settings.records import FieldSettings
 
-MODEL_FORMAT = 1
-FORMAT_WITH_NEEDS = 2
 _DERIVED = ("rules", "_doubts", "_contributions")
 
 
@@ -47,19 +47,17 @@ class Term(NamedTuple):
     scale: float = 1.0
 
 
-def _checked_range(name: str) -> str:
-    bounds_of(name)
-    return name
+class _CheckedNumericWeight(TypedDict):
+    """A `NumericWeight` as pydantic checks it."""
+
+    weight: float
+    center: float
+    scale: Annotated[float, Field(gt=0)]
 
 
-def _checked_cross(fields: str) -> str:
-    if len(paths := fields.split(TIMES)) != 2 or paths[0] == paths[1]:
-        raise ValueError(f"a cross is of two different fields, with {TIMES!r} between them")
-    return fields
-
-
-_Range = Annotated[str, AfterValidator(_checked_range)]
-_Crossed = Annotated[str, AfterValidator(_checked_cross)]
+_Range = Annotated[str, AfterValidator(checked_range)]
+_Crossed = Annotated[str, AfterValidator(checked_cross)]
+_Tree = Annotated[Tree, AfterValidator(checked_tree)]
 
 
 class LastRow(BaseModel):
@@ -73,7 +71,7 @@ class LastRow(BaseModel):
     is_date: bool = Field(default=False, exclude_if=not_)
 
 
-class Model(BaseModel):
+class Model(Scorer, BaseModel):
     """A published model, which scores records and is saved and loaded as JSON.
 
     `logit = intercept + Σ weight · clamp((x - center) / scale, ±clip) + Σ weights present`.
@@ -95,14 +93,15 @@ class Model(BaseModel):
     settings: dict[str, Any] = {}
     intercept: float
     clip: Annotated[float, Field(gt=0)] | None = None
-    numeric: dict[str, NumericWeight] = {}
+    numeric: dict[str, _CheckedNumericWeight] = {}
     categorical: dict[str, dict[str, float]] = {}
     text: dict[str, dict[str, float]] = {}
     bins: dict[str, dict[_Range, float]] = Field(default={}, exclude_if=not_)
     crosses: dict[_Crossed, dict[str, float]] = Field(default={}, exclude_if=not_)
     tree_inputs: list[TreeInput] = Field(default=[], exclude_if=not_)
-    trees: list[Tree] = Field(default=[], exclude_if=not_)
+    trees: list[_Tree] = Field(default=[], exclude_if=not_)
     far_values: dict[str, list[float]] = Field(default={}, exclude_if=not_)
+    field_means: dict[str, dict[str, float]] = Field(default={}, exclude_if=not_)
     top_features: list[tuple[str, float]] = Field(default=[], exclude_if=not_)
 
     @model_validator(mode="after")
@@ -133,18 +132,8 @@ class Model(BaseModel):
         least = given.get("min_frequency") if isinstance(given, dict) else None
         return max(least, 1) if isinstance(least, int) else 1
 
-    def _paths(self) -> Iterator[str]:
-        crossed = (path for fields in self.crosses for path in fields.split(TIMES))
-        asked = (path for _, path, _ in self.tree_inputs)
-        return chain(self.numeric, self.categorical, self.text, self.bins, crossed, asked)
-
-    @property
-    def paths(self) -> frozenset[str]:
-        """The paths of the fields that the model reads."""
-        return frozenset(self._paths())
-
     @field_serializer("numeric")
-    def _as_dict(self, numeric: Mapping[str, NumericWeight]) -> dict[str, NumericWeight]:
+    def _as_dict(self, numeric: Mapping[str, NumericWeight]) -> dict[str, _CheckedNumericWeight]:
         """Serialize `numeric` as a dict, since the daemon's own model holds another mapping."""
         return dict(numeric.items())
 
@@ -160,43 +149,15 @@ class Model(BaseModel):
         return super().__getstate__() | {"__dict__": own}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
-        """Read a model from a file. Raises StreamLogitError unless it holds a whole model."""
-        try:
-            data = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-        except OSError as error:
-            raise StreamLogitError(f"Cannot read the model {path}: {error.strerror}.") from None
-        model = cls.from_json(data, str(path))
-        if model.parts != 1:
-            raise StreamLogitError(
-                f"{path} is only one of a model's {model.parts} parts. "
-                "Get the whole with: stream-logit show --json"
-            )
-        return model
-
-    @classmethod
-    def from_json(cls, data: bytes | str, source: str = "The text") -> "Model":
+    def from_json(cls, data: bytes | str, source: str = "The text") -> Self:
         """Parse a model, or raise a StreamLogitError that calls the data `source`."""
         try:
             stated = _Format.model_validate_json(data)
-            if stated.format not in (MODEL_FORMAT, FORMAT_WITH_NEEDS):
-                raise StreamLogitError(
-                    f"{source} holds model format {stated.format}, and this release reads formats "
-                    f"{MODEL_FORMAT} and {FORMAT_WITH_NEEDS}. Upgrade stream-logit."
-                )
-            if unknown := [need for need in stated.needs if need not in KNOWN_NEEDS]:
-                raise StreamLogitError(
-                    f"{source} holds a model that needs {quoted(unknown[0])}, which this release "
-                    "lacks. Upgrade stream-logit."
-                )
+            check_readable(stated.format, stated.needs, source)
             return cls.model_validate_json(data)
         except ValidationError as error:
             first = error.errors()[0]
-            where = f"{quoted('.'.join(map(str, first['loc'])))}: " if first["loc"] else ""
-            raise StreamLogitError(
-                f"{source} is not a stream-logit model ({where}{first['msg']}). "
-                "Models come from --model-out, publish.directory or show --json."
-            ) from None
+            raise not_a_model(source, first["loc"], first["msg"]) from None
 
     def to_json(self) -> bytes:
         return encode_json(self)
@@ -223,36 +184,12 @@ class Model(BaseModel):
             for token, weight in weights.items():
                 yield Feature(kind, path, token), Term(weight)
 
-    def token_weights(self) -> Iterator[tuple[str, str, dict[str, float]]]:
-        """Yield the kind, the path and the weights of each field that is no number."""
-        for kind in TOKEN_KINDS:
-            for path, weights in getattr(self, kind).items():
-                yield kind, path, weights
-
-    @property
-    def size(self) -> int:
-        """The number of features."""
-        return len(self.numeric) + sum(len(weights) for _, _, weights in self.token_weights())
-
-    def strongest(self, count: int = 20) -> list[tuple[str, float]]:
-        """List feature names and weights, largest in size first."""
-        numbers = ((path, term["weight"]) for path, term in self.numeric.items())
-        found = heapq.nlargest(count, numbers, key=lambda pair: abs(pair[1]))
-        for kind, path, weights in self.token_weights():
-            least = min(heapq.nlargest(count, map(abs, weights.values())), default=0)
-            strong = [pair for pair in weights.items() if abs(pair[1]) >= least]
-            if len(strong) > count:
-                strong = heapq.nlargest(count, strong, key=lambda pair: abs(pair[1]))
-            found += [(str(Feature(kind, path, token)), weight) for token, weight in strong]
-        return heapq.nlargest(count, found, key=lambda pair: abs(pair[1]))
-
-    @cached_property
-    def rules(self) -> RecordRules:
-        """The rules by which this model reads a record."""
+    def _field_options(self, also_categorical: tuple[str, ...]) -> FieldSettings:
         settings = self._field_settings()
-        if DELETED in self.categorical:  # a model that has weights for the mark goes on using them
-            settings = settings.model_copy(update={"categorical": (*settings.categorical, DELETED)})
-        return RecordRules(settings, self.needs)
+        if not also_categorical:
+            return settings
+        categorical = (*settings.categorical, *also_categorical)
+        return settings.model_copy(update={"categorical": categorical})
 
     def _field_settings(self) -> FieldSettings:
         given = self.settings.get("records", {})
@@ -262,69 +199,6 @@ class Model(BaseModel):
         except (TypeError, ValidationError):
             raise StreamLogitError("The model's settings.records are damaged.") from None
 
-    def logit(self, record: Mapping[str, Any]) -> float:
-        """Return a record's log odds. It may be in its envelope or bare, and needs no label."""
-        return self._logit_of(self._features(record))
-
-    def _features(self, record: Mapping[str, Any]) -> dict[Feature, float]:
-        return self.rules.read(self.rules.to_score(record)).features
-
-    def _logit_of(self, features: Mapping[Feature, float]) -> float:
-        logit = self.intercept
-        for _, added in self._contributions.of(features):
-            logit += added
-        return logit
-
-    @cached_property
-    def _contributions(self) -> Contributions:
-        return Contributions(self)
-
-    def explain(self, record: Mapping[str, Any]) -> list[tuple[str, float]]:
-        """List a record's features and what each adds, largest in size first.
-
-        Together with the intercept, they sum to the logit.
-        """
-        found = self._contributions.of(self._features(record))
-        named = ((str(feature), added) for feature, added in found if added)
-        return sorted(named, key=lambda pair: -abs(pair[1]))
-
-    def probability(self, record: Mapping[str, Any]) -> float:
-        """Return the probability that the record is positive.
-
-        Raises RecordError for a record that the daemon would reject, its label aside.
-        """
-        return _sigmoid(self.logit(record))
-
-    def probabilities(self, records: Records) -> list[float]:
-        """Return each record's probability. For a frame, also log each column's first doubt."""
-        if is_frame(records):
-            assessed = for_each(self.assess, records)
-            warn_of_doubts(first_for_each_field(doubts for _, doubts in assessed))
-            chances = [chance for chance, _ in assessed]
-        else:
-            chances = for_each(self.probability, records)
-        warn_if_unmoved(records, chances, self.probability)
-        return chances
-
-    def doubts(self, record: Mapping[str, Any]) -> list[Doubt]:
-        """List the fields that are scored, but probably not as meant.
-
-        Raises as `probability` does.
-        """
-        if is_frame(record):
-            return first_for_each_field(for_each(self.doubts, record))
-        return self._doubts.about(self._features(record))
-
-    def assess(self, record: Mapping[str, Any]) -> tuple[float, list[Doubt]]:
-        """Return `probability` and `doubts`, from one reading of the record."""
-        features = self._features(record)
-        return _sigmoid(self._logit_of(features)), self._doubts.about(features)
-
-    @cached_property
-    def _doubts(self) -> Doubts:
-        spreads = {path: (term["center"], term["scale"]) for path, term in self.numeric.items()}
-        return Doubts(spreads, self.categorical, self.text)
-
 
 GivenModel = Model | str | os.PathLike[str] | None
 
@@ -332,10 +206,6 @@ GivenModel = Model | str | os.PathLike[str] | None
 def as_model(given: Model | str | os.PathLike[str]) -> Model:
     """Return the model itself, or load it if a path is given."""
     return given if isinstance(given, Model) else Model.load(given)
-
-
-def _sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(min(-logit, 700)))
 
 
 class _Format(BaseModel):

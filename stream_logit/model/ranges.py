@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from stream_logit.base.errors import quoted
+from ..base.errors import quoted
 
 _BOUND = r"(-?inf|-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)"
 _RANGE = re.compile(rf"\[{_BOUND}, {_BOUND}\)")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from stream_logit.settings.records import USUAL_MISSING
+from ..base.field_options import USUAL_MISSING
 
 MISSING = frozenset(USUAL_MISSING)
 NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
-
-from stream_logit.model.features import Feature
+from .features import Feature
 
 MAX_SPLITS = 31  # in one tree, so that its leaves fit the bits of a word
 TreeInput = tuple[Literal["numeric", "categorical", "text"], str, str]
@@ -27,17 +25,18 @@ class Split(NamedTuple):
     high_next: int
 
 
-def _checked_tree(tree: list[Split]) -> list[Split]:
+Tree = list[Split]
+
+
+def checked_tree(tree: Tree) -> Tree:
+    """Return the tree. Raises ValueError unless its splits form one that can be walked."""
+    if not 1 <= len(tree) <= MAX_SPLITS:
+        raise ValueError(f"a tree has from 1 to {MAX_SPLITS} splits")
     links = [(at, to) for at, each in enumerate(tree) for to in (each.low_next, each.high_next)]
     reached = sorted(to for _, to in links if to)
     if reached != list(range(1, len(tree))) or any(0 < to <= at for at, to in links):
         raise ValueError("each split but the first must follow exactly one earlier split")
     return tree
-
-
-Tree = Annotated[
-    list[Split], Field(min_length=1, max_length=MAX_SPLITS), AfterValidator(_checked_tree)
-]
 
 
 def check_inputs(inputs: Sequence[TreeInput], trees: Sequence[Tree]) -> None:

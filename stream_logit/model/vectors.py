@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from stream_logit.base.errors import RecordError, quoted
-from stream_logit.model.json_codec import decode_json
+from ..base.errors import RecordError, quoted
+from .json_codec import decode_json
 
 INDEX_KEYS = ("indices", "indexes", "index", "idx", "ids", "keys")
 VALUE_KEYS = ("values", "value", "vals", "val", "data", "weights")

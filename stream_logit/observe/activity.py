@@ -16,8 +16,13 @@ STATES = dict.fromkeys(("learning", "standby", "labels_silent"), True)
 STATES |= dict.fromkeys(("starting", "stopping", "kafka_down", "retrying"), False)
 STATES |= dict.fromkeys(("rejecting", "paused"), False)
 LEVELS = ("neutral", "good", "warning", "bad")
+READ_AGAIN = (
+    "Rejected records stay in the topic. Once a setting is corrected, stop the daemon, and "
+    "stream-logit replay reads them again."
+)
 _IDLE_SECONDS = 10
 _LEAST_REJECTED = 5  # messages
+_UNANSWERED_SECONDS = 5
 _MANY = 0.05  # of the last messages
 
 
@@ -78,6 +83,9 @@ def activity(view: View) -> Fact:
     state, own = readiness(view)
     if state in ("starting", "stopping", "kafka_down", "retrying"):
         return own
+    if view.unanswered_seconds > _UNANSWERED_SECONDS:
+        detail = f"A request has waited for {_span(view.unanswered_seconds)}. Check the brokers."
+        return Fact("warning", "Kafka is not answering", detail)
     troubles = [
         _on_shard(view, shard, found)
         for shard, entries in view.model_stats.shards.items()
@@ -100,8 +108,6 @@ def activity(view: View) -> Fact:
 
 
 def _on_shard(view: View, shard: int, fact: Fact) -> Fact:
-    if view.model_stats.pin and fact.headline.endswith("pinned"):  # of every instance alike
-        return fact
     elsewhere = "" if shard in view.shards else "another instance"
     if view.settings.model.shards > 1:
         return fact._replace(
@@ -111,7 +117,7 @@ def _on_shard(view: View, shard: int, fact: Fact) -> Fact:
 
 
 def _trouble(view: View, shard: int, entries: ShardSummary) -> Fact | None:
-    paused, blocker, join, objection, pin = entries.condition
+    paused, blocker, join, *_ = entries.condition
     if paused:
         return _paused(paused)
     if join and (hold := join_hold(view, join)):
@@ -126,16 +132,29 @@ def _trouble(view: View, shard: int, entries: ShardSummary) -> Fact | None:
             "With rejected.on_flood: pause, they are held until readable ones outnumber them. "
             f"The first is {_explained(blocker.reason)}",
         )
-    if pin:
+    return None
+
+
+def holding(view: View) -> Fact | None:
+    """Say why no new version is published, if the breaker, a pin or the gate is the cause."""
+    stats = view.model_stats
+    if breaker := stats.breaker:
+        pinned = f" Version {stats.pin.version} stays pinned." if stats.pin else ""
+        headline = "The feed is broken, so the model from before is served"
+        return Fact("bad", headline, breaker.message + pinned)
+    if pin := stats.pin:
         return Fact(
             "warning",
             f"Version {pin.version} is pinned",
-            f"It has been since {moment(pin.since)}. Learning goes on, and nothing new is "
-            "published until stream-logit unpin. A good model looks bad for as long as the labels "
-            "are wrong.",
+            f"It was pinned at {moment(pin.since)}. Learning goes on, and nothing new is "
+            "published until stream-logit unpin. A good model looks bad for as long as the data "
+            "is wrong.",
         )
-    if objection:
-        return Fact("warning", "The gate is holding back a new model", f"The reason: {objection}.")
+    for shard, summary in stats.shards.items():
+        if objection := summary.condition.objection:
+            holder = "breaker" if summary.condition.doubts_the_feed else "gate"
+            headline = f"The {holder} is holding back a new model"
+            return _on_shard(view, shard, Fact("warning", headline, f"The reason: {objection}."))
     return None
 
 
@@ -163,7 +182,7 @@ def _paused(flood: Flood) -> Fact:
 
 def _rejecting(recent: Flood) -> Fact:
     share = recent.rejected / recent.of
-    detail = f"{recent}: {REJECTION_REASONS[recent.reason]}."
+    detail = f"{recent}: {REJECTION_REASONS[recent.reason]}. {READ_AGAIN}"
     if share > 0.5:
         how_many = "All" if share == 1 else "Most"
         return Fact("bad", f"{how_many} records are being rejected", detail)

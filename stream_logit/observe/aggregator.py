@@ -8,9 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stream_logit.base.clock import Clock
+from stream_logit.evaluation.comparison import Comparison, compare
 from stream_logit.evaluation.evidence import ENOUGH_OF_A_CLASS, Evidence
+from stream_logit.evaluation.slices.quality import SliceQuality, measure_slices
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.evaluation.window import Quality, Recent, class_weights
+from stream_logit.publishing.breaker import BREAKER
 from stream_logit.publishing.candidate import sampling_shift
 from stream_logit.publishing.versions import Pin
 from stream_logit.records.reading import SeenRejection
@@ -28,13 +31,14 @@ from stream_logit.state.codec import State
 from stream_logit.state.common import offsets_of
 
 _SLOW_SECONDS = 0.1
+_LEAST_SINCE_DRIFT = 2500  # records
 _DORMANT_SECONDS = 600  # a shard whose last record is so much older than another's is left out
 
 
 class Judged(NamedTuple):
     """The recent quality of all shards together, and the evidence for the verdict.
 
-    `since_drift` is the number of records since a drift that lies within the window.
+    `since_drift` is the number of records since a recent drift.
     """
 
     quality: Quality
@@ -79,7 +83,30 @@ class ModelStats:
 
     @property
     def marks(self) -> list[Mark]:
-        return self.shards[LEADER].marks if LEADER in self.shards else []
+        return sorted(mark for each in self.shards.values() for mark in each.marks)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The champion and then each challenger, or nothing if there is no challenger."""
+        leader = self.shards.get(LEADER)
+        if not (leader and leader.comparisons):
+            return []
+        return compare(leader.champion, [each.comparisons for each in self.shards.values()])
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each challenger that has stopped in any shard did so."""
+        losses = (pair for each in self.shards.values() for pair in each.comparisons.items())
+        return {name: own.failure for name, own in losses if own.failure}
+
+    @property
+    def doubts_the_feed(self) -> bool:
+        return any(each.condition.doubts_the_feed for each in self.shards.values())
+
+    @property
+    def breaker(self) -> DataWarning | None:
+        """The breaker's warning, while it is tripped in any shard."""
+        return next((each for each in self.changes if each.kind == BREAKER), None)
 
     @property
     def pin(self) -> Pin | None:
@@ -114,6 +141,19 @@ def _once(warnings: Iterable[DataWarning]) -> list[DataWarning]:
     return list({(each.kind, each.field): each for each in warnings}.values())
 
 
+def _after_catching_up(since_drift: int) -> int:
+    """Return how many of the records since a drift count. The first met a version from before."""
+    return max(since_drift // 2, min(since_drift, _LEAST_SINCE_DRIFT))
+
+
+def _awake(all_stats: list[ShardStats]) -> list[ShardStats]:
+    """Return the stats of the shards that have had records about as lately as any."""
+    active = [stats for stats in all_stats if any(stats.classes)]
+    times = {stats: stats.summary().last_record_time or 0 for stats in active}
+    latest = max(times.values(), default=0)
+    return [stats for stats in active if times[stats] >= latest - _DORMANT_SECONDS]
+
+
 class Aggregator:
     """Combines the live stats of this instance's shards with the saved stats of the others."""
 
@@ -128,6 +168,8 @@ class Aggregator:
         self._measured: object = None
         self._judged = self._judge([])
         self._measure_after = 0.0
+        self._sliced: Judged | None = None
+        self._slices: list[SliceQuality] = []
 
     def keep(self, shard: int, stats: ShardStats | None) -> None:
         """Register a shard's live stats. With None, its last checkpoint is used instead."""
@@ -163,7 +205,7 @@ class Aggregator:
         with self._measuring:
             all_stats = list(self._all_stats().values())
             started = self._clock.monotonic()
-            standing = [(each, each.counts["learned"]) for each in all_stats]
+            standing = [(each, each.counts["learned"], each.times_forgotten) for each in all_stats]
             if standing != self._measured and started >= self._measure_after:
                 self._judged = self._judge(all_stats)
                 self._measured = standing
@@ -172,22 +214,33 @@ class Aggregator:
                 self._measure_after = started + 20 * took if took > _SLOW_SECONDS else 0
             return self._judged
 
+    def slices(self) -> list[SliceQuality]:
+        """Return the figures of the slices, the worst first. They are renewed as `judged` is."""
+        judged = self.judged()
+        with self._measuring:
+            if judged is not self._sliced:
+                awake = _awake(list(self._all_stats().values()))
+                share = -(-self._settings.metrics.window // max(len(awake), 1))
+                recent = [stats.slices.recent(share) for stats in awake]
+                self._slices = measure_slices(recent, self._settings)
+                self._sliced = judged
+            return self._slices
+
     def _judge(self, all_stats: list[ShardStats]) -> Judged:
         """Measure the quality over a window in which each active shard has an equal part."""
         metrics = self._settings.metrics
         shift = sampling_shift(self._settings)
-        active = [stats for stats in all_stats if any(stats.classes)]
-        times = {stats: stats.summary().last_record_time or 0 for stats in active}
-        latest = max(times.values(), default=0)
-        awake = [stats for stats in active if times[stats] >= latest - _DORMANT_SECONDS]
+        awake = _awake(all_stats)
         parts = []
         evidence = Evidence.none()
         drifted = []
         for stats in awake:
             recent, ledger, since_drift = stats.scores()
             parts.append(part := recent.last(-(-metrics.window // len(awake))))
-            if since_drift is not None and since_drift < len(part.labels):
-                part = part.last(since_drift)
+            if since_drift is not None and since_drift < 2 * max(
+                len(part.labels), _LEAST_SINCE_DRIFT
+            ):
+                part = part.last(_after_catching_up(since_drift))
                 drifted.append(since_drift)
             own = part.evidence(shift)
             enough = ENOUGH_OF_A_CLASS / len(awake)

@@ -15,7 +15,7 @@ from stream_logit.observe.view import View
 from stream_logit.state.part import OnRollback, Part
 
 Point = dict[str, float]
-_MEASURES = ("accuracy", "log_loss", "average_precision", "auc")
+_MEASURES = ("accuracy", "log_loss", "average_precision", "auc", "calibration_ratio")
 _BASELINES = ("majority", "previous_label", "log_loss", "positive_rate")
 _LOCAL = ("learned", "lag", "alpha", "floor")
 _COLUMNS = (

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 from stream_logit.base.clock import Clock
-from stream_logit.base.errors import quoted
+from stream_logit.base.errors import quoted_name
 from stream_logit.base.logs import RateLimit, log
 from stream_logit.evaluation.health.wording import HEALTH_KINDS
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.observe.activity import join_hold
 from stream_logit.observe.view import View
+from stream_logit.publishing.breaker import BREAKER
 from stream_logit.records.reading import Rejection, SeenRejection
 from stream_logit.runtime.shard_stats import KEPT_REJECTIONS
 from stream_logit.settings.schema import Settings
@@ -60,10 +61,12 @@ class Journal:
         """
         for kind, field in sorted(logged - {(each.kind, each.field) for each in view.warnings}):
             self._standing.discard((kind, field))
-            if kind not in HEALTH_KINDS:
-                self._passed |= set() if field else {kind}
+            if not (field or kind in (*HEALTH_KINDS, BREAKER)):
+                self._passed.add(kind)
             elif self._warning_lines.allows():
-                log.info("The warning %s%s has cleared.", kind, field and f" on {quoted(field)}")
+                log.info(
+                    "The warning %s%s has cleared.", kind, field and f" on {quoted_name(field)}"
+                )
         hold = view.join and join_hold(view, view.join)
         if hold and not self._is_held:
             log.error("%s. %s", hold.headline, hold.detail)

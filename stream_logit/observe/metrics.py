@@ -14,6 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.evaluation.comparison import VERDICTS
 from stream_logit.evaluation.evidence import GRADES
 from stream_logit.evaluation.health.wording import HEALTH_KINDS
 from stream_logit.evaluation.join_warnings import JOIN_KINDS
@@ -53,6 +54,22 @@ _EVENTS = {
     ),
     "lost_records_total": ("lost_record", "Records that Kafka deleted before they were read."),
 }
+_OF_A_SLICE = {
+    "log_loss": "The published model's log loss",
+    "baseline_log_loss": "Log loss of predicting the slice's own base rate",
+    "auc": "The published model's area under the ROC curve",
+    "calibration_ratio": "Predicted positives divided by actual positives",
+    "records": "Records",
+}
+_OF_A_CHALLENGER = {
+    "champion": "1 for the model that is published.",
+    "records": "Records on which it is compared with the champion.",
+    "log_loss": "Its log loss on those records.",
+    "difference": "That less the champion's; below 0 is better.",
+    "low": "The lower bound of that difference.",
+    "high": "The upper bound of that difference.",
+    "rejected": "Records that the champion read, and it could not.",
+}
 _PREDICT_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 # Name, help, label names, and the value: a number, or numbers by label values.
 Row = tuple[str, str, str, float | Mapping[Any, float]]
@@ -68,17 +85,19 @@ class MetricsCollector(Collector):
         view = self._monitor.view()
         name = self._monitor.settings.model_name
         for section in (
-            _counts,
-            _quality,
-            _verdict,
-            _learner,
-            _published,
-            _going_back,
-            _health,
-            _join,
-            _trackers,
+            _counts(view),
+            _quality(view),
+            _slices(self._monitor),
+            _verdict(view),
+            _challengers(view),
+            _learner(view),
+            _published(view),
+            _going_back(view),
+            _health(view),
+            _join(view),
+            _trackers(view),
         ):
-            for metric, text, labels, values in section(view):
+            for metric, text, labels, values in section:
                 kind = CounterMetricFamily if metric.endswith("_total") else GaugeMetricFamily
                 family = kind(f"stream_logit_{metric}", text, labels=["name", *labels.split()])
                 for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
@@ -147,15 +166,38 @@ def _quality(view: View) -> Iterator[Row]:
     yield "window_records", "Records behind the windowed gauges.", "actual", classes
 
 
+def _slices(monitor: Monitor) -> Iterator[Row]:
+    named = monitor.settings.metrics.slices
+    if not named:
+        return
+    slices = [each for each in monitor.slices() if each.field in named]
+    for measure, text in _OF_A_SLICE.items():
+        values = {(each.field, each.value): getattr(each, measure) for each in slices}
+        yield f"slice_{measure}", f"{text}, in one slice of metrics.window.", "field value", values
+
+
 def _verdict(view: View) -> Iterator[Row]:
     evidence = view.judged.evidence
-    grades = {grade: grade == evidence.grade for grade in GRADES}
+    is_unknown = view.is_loading or view.model_stats.breaker
+    grades = {grade: math.nan if is_unknown else grade == evidence.grade for grade in GRADES}
     yield "verdict", "1 for how the published model compares with guessing.", "verdict", grades
     classes = dict(zip(_CLASSES, evidence.counts, strict=True))
     yield "verdict_records", "Records behind the verdict.", "actual", classes
     losses = evidence.log_losses(class_weights(view.settings.model.negative_sample_rate))
     by_model = dict(zip(("published", "baseline"), losses, strict=True))
     yield "verdict_log_loss", "Log loss on those records.", "model", by_model
+
+
+def _challengers(view: View) -> Iterator[Row]:
+    found = view.model_stats.comparisons
+    if not found:
+        return
+    for figure, text in _OF_A_CHALLENGER.items():
+        values = {each.name: getattr(each, figure) for each in found}
+        yield f"challenger_{figure}", text, "challenger", values
+    verdicts = {(each.name, one): one == each.verdict for each in found[1:] for one in VERDICTS}
+    text = "1 for how it compares with the champion."
+    yield "challenger_verdict", text, "challenger verdict", verdicts
 
 
 def _learner(view: View) -> Iterator[Row]:

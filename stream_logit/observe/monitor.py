@@ -9,6 +9,7 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.logs import log
 from stream_logit.base.workers import Troubles
 from stream_logit.evaluation.measures import tally
+from stream_logit.evaluation.slices.quality import SliceQuality
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.evaluation.window import Quality, class_weights
 from stream_logit.observe.aggregator import Aggregator
@@ -41,6 +42,7 @@ class Monitor(Observer):
         self.history = History(self._clock.now())
         self._serving = serving
         self.kafka_up = False
+        self._asked_kafka_at: float | None = None
         self.has_joined = False
         self.is_stopping = False
         self.end_offsets: dict[int, int] = {}
@@ -133,6 +135,10 @@ class Monitor(Observer):
 
     def note_kafka(self, *, is_up: bool) -> None:
         self.kafka_up = is_up
+        self._asked_kafka_at = None
+
+    def note_asking_kafka(self) -> None:
+        self._asked_kafka_at = self._clock.monotonic()
 
     def note_end_offsets(self, ends: dict[int, int]) -> None:
         self.end_offsets = ends
@@ -169,12 +175,17 @@ class Monitor(Observer):
     def quality(self) -> Quality:
         return self._aggregator.judged().quality
 
+    def slices(self) -> list[SliceQuality]:
+        """Return the slices' figures. They are no part of the view, which is built each second."""
+        return self._aggregator.slices()
+
     def view(self) -> View:
         with self._lock:
             totals = copy.deepcopy(self._totals)
             shards = dict(self._shards)
         problems = self.troubles.standing()
         model_stats = self._aggregator.model_stats()
+        asked_at = self._asked_kafka_at
         return View(
             settings=self.settings,
             time=self._clock.now(),
@@ -193,6 +204,7 @@ class Monitor(Observer):
             checkpointed=self._aggregator.saved_counts(shards),
             end_offsets=self.end_offsets,
             kafka_up=self.kafka_up,
+            unanswered_seconds=0 if asked_at is None else self._clock.monotonic() - asked_at,
             has_joined=self.has_joined,
             is_stopping=self.is_stopping,
             problems=problems,

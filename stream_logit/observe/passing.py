@@ -39,6 +39,10 @@ class PassingWarnings:
         is_joined = bool(view.settings.join.topic)
         found = [*_about_the_join(view)] if is_joined else []
         found += [about_labels(sum(classes), classes[1], is_joined=is_joined), flattery]
+        for name, failure in view.model_stats.failures.items():
+            found.append(
+                DataWarning("challenger", name, f"The challenger {name} has stopped. {failure}")
+            )
         self.standing = [each for each in found if each]
         return self.standing
 

@@ -16,6 +16,7 @@ from stream_logit.publishing.served import Served
 from stream_logit.runtime.schedule import interval_of
 from stream_logit.runtime.shard_status import PHASES, ShardStatus
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.roles import LEADER
 from stream_logit.source.join.tally import JoinStatus, Tally
 
 
@@ -59,6 +60,7 @@ class View:
     checkpointed: dict[int, Counter[str]]
     end_offsets: dict[int, int]
     kafka_up: bool
+    unanswered_seconds: float  # for which a request to Kafka has been waiting
     has_joined: bool
     is_stopping: bool
     problems: list[str]
@@ -103,6 +105,11 @@ class View:
     def recent_join(self) -> Tally:
         """The join's counts for the whole model, over about the last `metrics.window` events."""
         return self.model_stats.recent_join(self.settings.metrics.window)
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether what Kafka holds of the model may still be unread, as just after a start."""
+        return LEADER not in self.model_stats.shards
 
     @property
     def standby(self) -> bool:

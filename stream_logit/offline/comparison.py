@@ -1,23 +1,28 @@
-"""`evaluate --compare`: what bins, crosses and trees would each gain on a file."""
+"""`evaluate --compare`: bins, crosses and trees as a built-in set of challengers."""
 
-import logging
-from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from stream_logit.base.errors import StreamLogitError
-from stream_logit.base.logs import log
+from stream_logit.evaluation.comparison import Comparison
 from stream_logit.offline.evaluation import Evaluation
+from stream_logit.settings.challengers import ChallengerSettings
 from stream_logit.settings.schema import Settings
 
 _WORTH_IT = 0.995  # of the loss, for one more setting
 _WITHOUT: dict[str, Any] = {"bins": (), "crosses": (), "trees": False}
+_TRIED = (("bins",), ("crosses",), ("trees",), ("bins", "trees"), ("bins", "crosses", "trees"))
+_NOTHING = {
+    "bins": "no number to bin",
+    "crosses": "no two fields of categories; list codes in records.categorical",
+    "trees": "too few records, or no split",
+}
 
 
 class Variant(NamedTuple):
     """One combination of bins, crosses and trees, with the log loss that it gave.
 
-    `model` has the settings that are on. Without a loss, `note` says why.
+    `model` has the settings that are on. `note` has the verdict, or says why there is no loss.
     """
 
     model: dict[str, Any]
@@ -25,58 +30,49 @@ class Variant(NamedTuple):
     note: str = ""
 
 
-def compare(settings: Settings, evaluate: Callable[[Settings], Evaluation]) -> Iterator[Variant]:
-    """Evaluate with no bins, crosses or trees; with each alone; then with those that helped."""
+def with_variants(settings: Settings) -> Settings:
+    """Return the settings of a plain model, which bins, crosses and trees challenge."""
     given = settings.model
     choices = {
         "bins": given.bins or ("*",),
         "crosses": given.crosses or (("*", "*"),),
-        "trees": True,
+        "trees": bool(find_spec("lightgbm")),
     }
+    tried = ({name: choices[name] for name in names if choices[name]} for names in _TRIED)
+    challengers = {"_".join(model): ChallengerSettings(model=model) for model in tried if model}
+    plain = given.model_copy(update=_WITHOUT)
+    return settings.model_copy(update={"model": plain, "challengers": challengers})
 
-    def tried(*names: str) -> tuple[Variant, Evaluation]:
-        chosen = {name: choices[name] for name in names}
-        result = evaluate(
-            settings.model_copy(update={"model": given.model_copy(update=_WITHOUT | chosen)})
-        )
-        return Variant(chosen, result.since_first_version["log_loss"]), result
 
-    plain, base = tried()
-    if not base.since_first_version["records"]:
+def variants_of(settings: Settings, result: Evaluation) -> list[Variant]:
+    """List what an evaluation found for the settings of `with_variants`, the plain model first."""
+    plain, *others = result.challengers
+    if not plain.records:
         raise StreamLogitError(
-            f"No version was published within these {base.records:,} records, so there is "
+            f"No version was published within these {result.records:,} records, so there is "
             "nothing to compare. Lower publish.every_records."
         )
-    yield plain
-    level = log.level
-    helpful = list[str]()
-    log.setLevel(logging.ERROR)  # the file's warnings have been given
-    try:
-        for name, value in choices.items():
-            if name == "trees" and not find_spec("lightgbm"):
-                yield Variant({name: value}, None, "needs the trees extra")
-                continue
-            variant, result = tried(name)
-            if result.records < base.records:
-                variant = Variant(variant.model, None, "too many pairs: name some in model.crosses")
-            elif not getattr(result.model, name):
-                variant = Variant(variant.model, None, _NOTHING[name])
-            elif (variant.log_loss or 0) < _WORTH_IT * (plain.log_loss or 0):
-                helpful.append(name)
-            yield variant
-        if len(helpful) == len(choices):
-            yield tried("bins", "trees")[0]
-        if len(helpful) > 1:
-            yield tried(*helpful)[0]
-    finally:
-        log.setLevel(level)
+    variants = [Variant({}, plain.log_loss)]
+    for each in others:
+        model = settings.challengers[each.name].model
+        obstacle = _obstacle(each, model, result)
+        if not obstacle:
+            variants.append(Variant(model, each.log_loss, each.verdict))
+        elif len(model) == 1:
+            variants.append(Variant(model, None, obstacle))
+    if "trees" not in settings.challengers:
+        variants.append(Variant({"trees": True}, None, "needs the trees extra"))
+    return variants
 
 
-_NOTHING = {
-    "bins": "no number to bin",
-    "crosses": "no two fields of categories; list codes in records.categorical",
-    "trees": "too few records, or no split",
-}
+def _obstacle(found: Comparison, model: dict[str, Any], result: Evaluation) -> str | None:
+    """Say why a variant's loss means nothing, if that is so."""
+    if found.failure:
+        return found.failure
+    if found.rejected:
+        return "too many pairs: name some in model.crosses"
+    learned = result.challenger_models[found.name]
+    return next((_NOTHING[name] for name in model if not getattr(learned, name)), None)
 
 
 def best_of(variants: list[Variant]) -> Variant:

@@ -1,11 +1,13 @@
 """Replays a file through the daemon's own pipeline."""
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -14,8 +16,10 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.errors import SettingsError, StreamLogitError, needs_extra
 from stream_logit.base.logs import log
 from stream_logit.compiled.jit import Bytes, Floats
+from stream_logit.evaluation.comparison import Comparison, compare
 from stream_logit.evaluation.join_warnings import NO_MATCH, about_join
 from stream_logit.evaluation.measures import probabilities
+from stream_logit.evaluation.slices.quality import SliceQuality, measure_slices
 from stream_logit.evaluation.warnings import DataWarning, about_flattery, about_labels
 from stream_logit.evaluation.window import MODELS
 from stream_logit.files.columns import Expectation, listing
@@ -33,18 +37,22 @@ from stream_logit.offline.passed_over import PassedOver
 from stream_logit.offline.scorecard import Scorecard
 from stream_logit.offline.thresholds import Curve, Threshold
 from stream_logit.records.reading import Rejection
+from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.loop import Loop
 from stream_logit.runtime.pipeline import Outcome, Pipeline
 from stream_logit.runtime.ports import Observer
+from stream_logit.settings.challengers import MAIN
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import GivenSettings, as_settings
 from stream_logit.source.intake import Intake
-from stream_logit.source.join.stage import Join
+from stream_logit.source.join.stage import Join, LabelInput
 from stream_logit.source.join.tally import EVENT_OUTCOMES, Tally
+from stream_logit.source.partitions import Partitions
 
 _USUAL_INTERVAL_RECORDS = 1000
 _MAX_DRIFTS_KEPT = 1000
 _MAX_CHANGES_KEPT = 100
+_MAX_SLICED_RECORDS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,8 @@ class Evaluation:
 
     `model` is what the daemon would publish at the end, and `live_model` what it holds.
 
-    The figures cover the last `scored` records.
+    The figures cover the last `scored` records. `slices` has the worst first. If the settings have
+    `challengers`, those are listed after `main`.
     """
 
     records: int
@@ -69,6 +78,9 @@ class Evaluation:
     live_model: Model = field(repr=False)
     _scorecard: Scorecard = field(repr=False)
     join: dict[str, int] | None = None
+    slices: list[SliceQuality] = field(default_factory=list, repr=False)
+    challengers: list[Comparison] = field(default_factory=list, repr=False)
+    challenger_models: dict[str, Model] = field(default_factory=dict, repr=False)
 
     @property
     def scored(self) -> int:
@@ -82,7 +94,24 @@ class Evaluation:
         They are the `records` that a version scored, its `log_loss` on them, and their
         `base_log_loss`.
         """
-        return self._scorecard.since_first_version()
+        if self._scorecard.unpublished_records == self.scored:
+            return {"records": 0, "log_loss": math.nan, "base_log_loss": math.nan}
+        records, figures = self.headline
+        return {
+            "records": records,
+            "log_loss": figures["published"]["log_loss"],
+            "base_log_loss": figures["baselines"]["log_loss"],
+        }
+
+    @cached_property
+    def headline(self) -> tuple[int, dict[str, dict[str, float]]]:
+        """The records since the first version, or all if there was none, and their figures.
+
+        Those are `live`, `published` and `baselines`.
+        """
+        card = self._scorecard.since_first_version()
+        figures = {model: card.measures(model) for model in MODELS}
+        return card.records, figures | {"baselines": card.baselines()}
 
     @property
     def curve(self) -> Curve:
@@ -111,7 +140,7 @@ def without_broker(settings: Settings, labels: str | None = None) -> Settings:
 
     `labels` names the file that stands for the label topic.
     """
-    if settings.model.trees:
+    if any(settings.of_model(name).model.trees for name in settings.model_names):
         lightgbm()
     every = settings.publish.every_records or _USUAL_INTERVAL_RECORDS
     join = {"topic": labels, "label_format": None}
@@ -155,10 +184,6 @@ def evaluate(
     if predictions and Path(predictions).resolve() in inputs:
         raise SettingsError(f"{predictions} is an input, and would be overwritten. Choose another.")
     chosen = without_broker(given, label_files.name if label_files else None)
-    pipeline = Pipeline(chosen)
-    start = as_model(warm_start) if warm_start else None
-    if start:
-        pipeline.start_from(start)
     dataset = Dataset(files, chosen.records, warns_of_order=True) if files else None
     if dataset and label_files:
         of_labels = Dataset(label_files, chosen.join.of_labels(chosen.records))
@@ -177,14 +202,9 @@ def evaluate(
     passed_over = (
         PassedOver(dataset.name, dataset.place) if dataset else PassedOver(SOURCE, place_in_frame)
     )
-    with replacing(Path(predictions)) if predictions else nullcontext() as output:
-        replay = _Replay(chosen, passed_over, output, place_of_label, start)
-        intake = Intake(chosen, rows, pipeline.role, clock, joined)
-        loop = Loop(intake, [pipeline], replay, clock)
-        while loop.turn():
-            pass
-        pipeline.end_burst()
-        result = replay.conclude(pipeline, intake)
+    output = Path(predictions) if predictions else None
+    start = as_model(warm_start) if warm_start else None
+    result = replay(chosen, Rows(rows, passed_over, clock, joined, place_of_label), output, start)
     if dataset and (used := sorted(result.model.paths.intersection(dataset.time_partitions))):
         result.warnings.append(
             f"The model uses {listing(used)} from the folders' names. Unless the records that it "
@@ -192,6 +212,47 @@ def evaluate(
         )
         log.warning("%s", result.warnings[-1])
     return result
+
+
+class Rows(NamedTuple):
+    """What a replay reads: the rows, and any labels to join. A topic is read to its `ends`."""
+
+    partitions: Partitions
+    passed_over: PassedOver
+    clock: Clock
+    labels: LabelInput | None = None
+    place_of_label: Callable[[int], str] = str
+    ends: Mapping[int, int] = {}
+
+
+def replay(
+    settings: Settings, rows: Rows, predictions: Path | None, start: Model | None
+) -> Evaluation:
+    """Run the daemon's loop over the rows, with every challenger, and gather the result."""
+    pipeline = Pipeline(settings.of_model(MAIN))
+    pipeline.stats.slices.hold(_MAX_SLICED_RECORDS)
+    if start:
+        pipeline.start_from(start)
+    challengers = Challengers(pipeline, settings)
+    challengers.start()
+    with replacing(predictions) if predictions else nullcontext() as output:
+        observer = _Replay(settings, rows.passed_over, output, rows.place_of_label, start)
+        intake = Intake(settings, rows.partitions, pipeline.role, rows.clock, rows.labels)
+        loop = Loop(intake, pipeline, observer, rows.clock, challengers=challengers)
+        offsets = intake.source.offsets
+        while loop.turn() or rows.ends:
+            if rows.ends and all(offsets[p] >= end for p, end in rows.ends.items()):
+                break
+        pipeline.end_burst()
+        result = observer.conclude(pipeline, intake)
+    if not settings.challengers:
+        return result
+    models = {
+        name: each.publishable().to_model(each.settings, {})
+        for name, each in challengers.running.items()
+    }
+    found = compare(MAIN, [pipeline.stats.summary().comparisons])
+    return replace(result, challengers=found, challenger_models=models)
 
 
 class _Replay(Observer):
@@ -305,13 +366,16 @@ class _Replay(Observer):
         flattery = about_flattery(next(losses), next(losses), baselines, unpublished)
         # In a short file, the 0.5 before version 1 is enough to make the published model lag.
         is_long = pipeline.publisher.versions.newest >= 10
-        if flattery and not joined and (flattery.kind == "label_bursts" or is_long):
+        breaks = pipeline.stats.summary().marks
+        if flattery and not (joined or breaks) and (flattery.kind == "label_bursts" or is_long):
             found.append(flattery)
         warnings = [each.message for each in found if each]
+        warnings += [breaks[-1].message] if breaks and not pipeline.breaker.is_tripped else []
         warnings += self._end.warnings() if self._end else []
         for warning in warnings:
             log.warning("%s", warning)
         ending = {"last_row": self._end.last_row() if self._end else None}
+        served = pipeline.before_the_break() if pipeline.breaker.is_tripped else pipeline
         return Evaluation(
             pipeline.learned,
             counts["rejected"],
@@ -322,12 +386,13 @@ class _Replay(Observer):
             card.loss_by_floor(),
             self._drifts,
             warnings,
-            pipeline.publishable().to_model(self._settings, measures).model_copy(update=ending),
+            served.publishable().to_model(self._settings, measures).model_copy(update=ending),
             pipeline.live()
             .to_unpublished_model(self._settings, measures)
             .model_copy(update=ending),
             card,
             joined,
+            measure_slices([pipeline.stats.slices.recent(_MAX_SLICED_RECORDS)], self._settings),
         )
 
 

@@ -149,6 +149,6 @@ def _load(dataset: Dataset, expected: Expectation) -> DesignMatrix:
     names = Names.of([b"i", *(feature.encode() for feature in columns)])
     uses = (x != 0).sum(axis=0, dtype=float)
     notices = starmap(about_personal, noticed.personal.items())
-    for warning in (*notices, *about_values(names, uses, 1, rules)):
+    for warning in (*notices, *about_values(names, uses, uses > 0, 1, rules)):
         log.warning("%s", warning.message)
     return DesignMatrix(list(columns), x, np.array(labels, np.float64))

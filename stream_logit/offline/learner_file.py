@@ -10,6 +10,7 @@ from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.settings.records import FieldSettings
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import every_setting, validate_settings
+from stream_logit.sharding.lineup import champion_settings
 from stream_logit.state.codec import State
 from stream_logit.state.common import SavedSettings
 
@@ -37,4 +38,5 @@ def opened(backup: Backup, source: str) -> tuple[Settings, State]:
         )
     (state,) = backup.states
     values = state.get(SavedSettings).values
-    return validate_settings({key: values[key] for key in _OWN & values.keys()}), state
+    keys = (_OWN | {"challengers"}) & values.keys()
+    return champion_settings(validate_settings({key: values[key] for key in keys}), state), state

@@ -55,7 +55,9 @@ class OnlineLogit:
         warm_start: GivenModel = None,
     ) -> None:
         self.settings = without_broker(as_settings(settings))
-        self._pipeline = Pipeline(self.settings)
+        # The caller chooses the records, so all of them count.
+        publish = self.settings.publish.model_copy(update={"breaker": False})
+        self._pipeline = Pipeline(self.settings.model_copy(update={"publish": publish}))
         self._loop = DirectLoop(self._pipeline)
         self._reader = self._loop.reader
         self._warned = set[str]()

@@ -81,9 +81,8 @@ def _explanation_columns(count: int) -> list[str]:
 
 
 def _explanation(model: Model, value: bytes, count: int) -> list[Any]:
-    pairs = model.explain(decode_json(value))
-    cells = [cell for name, added in pairs[:count] for cell in (_as_text(name), added)]
-    rest = sum((added for _, added in pairs[count:]), 0.0)
+    pairs, rest = model.reasons(decode_json(value), count)
+    cells = [cell for name, added in pairs for cell in (_as_text(name), added)]
     return [*cells, *[None] * (2 * count - len(cells)), rest, model.intercept]
 
 

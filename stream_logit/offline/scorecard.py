@@ -1,5 +1,8 @@
 """Scores over a whole file, in constant memory."""
 
+import copy
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_logit.compiled.jit import Bytes, Floats, Ints, Table
@@ -16,6 +19,15 @@ _MAX_BLOCKS = 160
 WEIGHT, POSITIVES, REPEATS = range(3)
 RIGHT = slice(3, 5)
 LOSS = slice(5, 7)
+
+
+class _Totals(NamedTuple):
+    """A scorecard's sums at one moment. Of its bins, it has only those in use."""
+
+    used_bins: tuple[Ints, ...]
+    bins: Floats
+    confusion: Floats
+    sums: Floats
 
 
 class Scorecard:
@@ -36,6 +48,7 @@ class Scorecard:
         self._lane_weight = 0.0
         self._blocks = np.zeros((_MAX_BLOCKS, 7))
         self._previous = 2
+        self._before_versions: _Totals | None = None
         self.block_size = 16
         self.records = 0
         self.unpublished_records = 0
@@ -48,6 +61,10 @@ class Scorecard:
         `logits` has a row for each model. Without a version, the published model's are 0.
         """
         weights = self._class_weights[labels]
+        if has_version and self.unpublished_records and not self._before_versions:
+            used = np.nonzero(self._bins)
+            sums = self._blocks.sum(axis=0)
+            self._before_versions = _Totals(used, self._bins[used], self._confusion.copy(), sums)
         if not has_version:
             self._unpublished += np.bincount(labels, weights, 2)
             self.unpublished_records += len(labels)
@@ -93,19 +110,23 @@ class Scorecard:
             "recall": ratio(counts[1, 1], counts[1].sum()),
         }
 
-    def since_first_version(self) -> dict[str, float]:
-        """Return the published model's record count, loss and base loss since its first version.
+    def since_first_version(self) -> "Scorecard":
+        """Return a scorecard without the records before the first version, for its totals.
 
-        With rare positives, the 0.5 that it scores before then can be most of its loss.
+        With rare positives, the 0.5 that is scored before then can be most of the loss.
         """
-        sums = self._blocks.sum(axis=0)
-        before = self._unpublished
-        weight = sums[WEIGHT] - before.sum() if self.records > self.unpublished_records else 0
-        return {
-            "records": self.records - self.unpublished_records,
-            "log_loss": ratio(sums[LOSS][1] - np.log(2) * before.sum(), weight),
-            "base_log_loss": entropy(ratio(sums[POSITIVES] - before[1], weight)),
-        }
+        before = self._before_versions
+        if not before:
+            return self
+        later = copy.copy(self)
+        later._bins = self._bins.copy()
+        later._bins[before.used_bins] -= before.bins
+        later._confusion = self._confusion - before.confusion
+        later._blocks = self._blocks.sum(axis=0, keepdims=True) - before.sums
+        later._unpublished = np.zeros(2)
+        later.records = self.records - self.unpublished_records
+        later.unpublished_records = 0
+        return later
 
     def _really_scored(self, model: str) -> tuple[Ints, Floats]:
         """Return the bins in use and each class's weight in them, for real scores only.

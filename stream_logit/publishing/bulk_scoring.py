@@ -51,7 +51,7 @@ class BulkScorer:
         """Reuse the `former` scorer's reader and its schemas, if it reads records the same way."""
         self.model = model
         self.snapshot = Snapshot.of(model)
-        fields = dict(model.rules.settings) | _ANY_LABEL
+        fields = vars(model.rules.settings) | _ANY_LABEL
         self._settings = (encoding or RecordSettings()).model_copy(update=fields)
         self.reader: Reader
         if former and (former._settings, former.model.needs) == (self._settings, model.needs):

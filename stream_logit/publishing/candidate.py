@@ -56,6 +56,8 @@ class Candidate:
     ) -> Model:
         """Build the published model, without copying its numeric weights into a plain dict."""
         snapshot = self.to_serve(settings)
+        disclosure = Disclosure(settings.publish)
+        means = disclosure.field_means(snapshot)
         head = Model(
             needs=settings.model.beyond_linear,  # from the first version on, and not by surprise
             name=settings.model_name,
@@ -74,7 +76,8 @@ class Candidate:
             },
             intercept=snapshot.intercept + sampling_shift(settings),
             clip=None if math.isinf(snapshot.clip) else snapshot.clip,
-            top_features=Disclosure(settings.publish).strongest(snapshot),
+            top_features=disclosure.strongest(snapshot, means),
+            field_means=means.by_name,
         )
         return head.model_copy(update=snapshot.by_name()).declaring_second_readings()
 

@@ -34,10 +34,11 @@ class LearnedBatch(NamedTuple):
 
 
 class FrozenLogits(NamedTuple):
-    """The logits of the model that was served, and of the gate's candidate, where there is one."""
+    """The logits of the served model, of the gate's candidate and of the last release, if any."""
 
-    published: Floats | None
-    candidate: Floats | None
+    published: Floats | None = None
+    candidate: Floats | None = None
+    released: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Evaluator(Stateful[FrozenModels]):
     """Scores incoming records with frozen weights that have not learned them.
 
     `served` holds the published models, which give the published figures. `latest` holds the newest
-    snapshots, on which the mixer judges the lanes.
+    snapshots, on which the mixer judges the lanes. `released` holds what would have been served
+    without a gate or a pin, on which models are compared.
     """
 
     state_type = FrozenModels
@@ -76,6 +78,7 @@ class Evaluator(Stateful[FrozenModels]):
         self._disclosure = Disclosure(settings.publish)
         self.served = Timeline(event_time.wait)
         self.latest = Timeline(event_time.wait)
+        self.released: Timeline | None = None
         # The latest snapshot, once more has been learned. Until then a restart can freeze it again.
         self.outdated_latest: Snapshot | None = None
 
@@ -98,6 +101,19 @@ class Evaluator(Stateful[FrozenModels]):
         """Give the published figures from this model, for events that it could have scored."""
         self.served.add(frozen._replace(since=self._event_time.servable_since()))
 
+    def keep_released(self) -> None:
+        """Score records with each release from the next on."""
+        self.released = Timeline(self._event_time.wait)
+
+    def note_release(self, frozen: Frozen) -> None:
+        if self.released:
+            self.released.add(frozen)
+
+    def take_over_served(self, former: "Evaluator") -> None:
+        """Go on with the served models of another learner's evaluator, without its slots."""
+        served = (each._replace(held=0) for each in former.served.kept)
+        self.served = Timeline(self._event_time.wait, served)
+
     def records_until_due(self, progress: Progress) -> int:
         """Return the records until another frozen model takes over, which only a join delays."""
         if not len(progress.times):
@@ -108,7 +124,7 @@ class Evaluator(Stateful[FrozenModels]):
 
     def score(self, batch: LearnedBatch, candidate: Frozen | None) -> FrozenLogits:
         """Score a batch with the served model and the gate's candidate, and update the mixer."""
-        scored: dict[Snapshot, Floats] = {}  # the three are often the same one
+        scored: dict[Snapshot, Floats] = {}  # they are often the same one
 
         def logits_of(frozen: Frozen | None) -> Floats | None:
             if frozen and frozen.snapshot not in scored:
@@ -123,7 +139,9 @@ class Evaluator(Stateful[FrozenModels]):
             logits = self._judge(latest, batch.transformed, batch.slots)
             if logits is not None:
                 scored[latest.snapshot] = logits
-        return FrozenLogits(logits_of(self.served.advance_to(batch.time)), logits_of(candidate))
+        served = self.served.advance_to(batch.time)
+        released = self.released.advance_to(batch.time) if self.released else None
+        return FrozenLogits(logits_of(served), logits_of(candidate), logits_of(released))
 
     def judge_cycle(self, cycle: Batch, time: int) -> None:
         """Update the mixer from a shuffled cycle of bursts that no frozen lane has learned yet."""

@@ -1,4 +1,7 @@
-"""The publish gate: `publish.gate` tests a candidate first, and `gate_warnings` holds all back."""
+"""The publish gate, which every version passes.
+
+The breaker and `publish.gate_warnings` hold all versions back. `publish.gate` tests each first.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -8,12 +11,14 @@ from stream_logit.base.trigger import NOT_DUE, Progress
 from stream_logit.compiled.jit import Bytes, Floats
 from stream_logit.learning.disclosure import Disclosure
 from stream_logit.learning.saved_snapshot import SavedSnapshot
+from stream_logit.publishing.breaker import Breaker
 from stream_logit.publishing.candidate import Candidate
 from stream_logit.publishing.gate_evaluation import GateEvaluation, SavedEvaluation
 from stream_logit.publishing.timeline import Frozen
 from stream_logit.settings.schema import PublishSettings
 from stream_logit.sharding.exchange import Peers
 from stream_logit.sharding.roles import Role
+from stream_logit.state.breaks import Break
 from stream_logit.state.part import OnRollback, Part, Stateful
 
 
@@ -23,7 +28,7 @@ class Decision(Enum):
     PUBLISH_NEW = auto()  # the weights as they are now, untested
     PUBLISH_TESTED = auto()  # the candidate that was under test
     HOLD_BACK = auto()  # publish nothing, and test the weights as they are now
-    WAIT = auto()  # publish nothing, and go on testing the same candidate
+    WAIT = auto()  # publish nothing, and freeze and average nothing either
 
 
 class FrozenCandidate(NamedTuple):
@@ -58,27 +63,43 @@ class GateState(Part):
     judged_at: int
     warnings: list[str]
     test: SavedTest | None = None
+    trouble: str | None = None
 
 
 class Gate(Stateful[GateState]):
-    """Decides at each release whether a model may go out. By default it is always open.
+    """Decides at each release whether a model may go out.
 
-    `objection` says why it holds models back. A saved candidate is taken up again only under the
-    same `settings_digest`.
+    It holds models back for an `objection` to them, or for the breaker's `trouble` with the feed.
+    A saved candidate is taken up again only under the same `settings_digest`.
     """
 
     state_type = GateState
 
-    def __init__(self, settings: PublishSettings, role: Role, settings_digest: int) -> None:
+    def __init__(
+        self, settings: PublishSettings, role: Role, breaker: Breaker, settings_digest: int
+    ) -> None:
         self._settings = settings
         self._role = role
+        self._breaker = breaker
         self._settings_digest = settings_digest
         self.under_test: FrozenCandidate | None = None
         self.objection: str | None = None
+        self.trouble: str | None = None
         self.warnings: list[str] = []  # the kinds that stand in this shard
         self._evaluation = GateEvaluation()
         self._is_tainted = False  # the candidate was frozen while a warning held the gate
         self._judged_at = 0
+
+    @property
+    def reason(self) -> str | None:
+        """Why the last release was held back, if it was."""
+        if self.trouble and self._role.publishes:
+            return f"the feed may be broken, since {self.trouble}"
+        return self.objection
+
+    def has_reopened(self, peers: Peers) -> bool:
+        """Return whether the trouble that held the last release back is over."""
+        return bool(self._role.publishes and self.trouble and not self._holding_trouble(peers))
 
     def note_warnings(self, kinds: set[str]) -> None:
         self.warnings = sorted(kinds)
@@ -106,7 +127,11 @@ class Gate(Stateful[GateState]):
         self._evaluation.observe(labels, candidate, published)
 
     def decide(self, learned: int, peers: Peers) -> Decision:
-        """Decide what this release may do, and update `objection`."""
+        """Decide what this release may do, and update `objection` and `trouble`."""
+        self.trouble = self._holding_trouble(peers)
+        if self.trouble:
+            self._is_tainted |= bool(self.breaks(peers))
+            return Decision.WAIT
         warning = self._holding_warning(peers)
         was_tainted = self._is_tainted
         self._is_tainted = warning is not None
@@ -122,6 +147,21 @@ class Gate(Stateful[GateState]):
         if self.under_test and not self._reach_verdict(self.under_test.candidate, learned, peers):
             return Decision.WAIT
         return Decision.HOLD_BACK if self.objection else Decision.PUBLISH_TESTED
+
+    def breaks(self, peers: Peers) -> dict[int, Break]:
+        """Return the break of each shard whose breaker has tripped."""
+        found = {shard: peer.state.find(Break) for shard, peer in peers.items()}
+        found[self._role.shard] = self._breaker.save()
+        return {shard: each for shard, each in found.items() if each and each.is_tripped}
+
+    def _holding_trouble(self, peers: Peers) -> str | None:
+        """Return this shard's trouble, or another's break.
+
+        Another's mere doubt holds nothing back, since its model from before is what is averaged.
+        """
+        if self._breaker.trouble:
+            return self._breaker.trouble.reason
+        return next((each.reason for each in self.breaks(peers).values()), None)
 
     def _holding_warning(self, peers: Peers) -> str | None:
         """Return the first of `publish.gate_warnings` that stands in any shard."""
@@ -150,7 +190,8 @@ class Gate(Stateful[GateState]):
         return bool(verdicts)
 
     def save(self) -> GateState:
-        return GateState(self.objection, self._judged_at, self.warnings, self._saved_test())
+        test = self._saved_test()
+        return GateState(self.objection, self._judged_at, self.warnings, test, self.trouble)
 
     def _saved_test(self) -> SavedTest | None:
         """Return the test, unless it has not begun: a restart then freezes the same weights."""
@@ -173,6 +214,7 @@ class Gate(Stateful[GateState]):
     def restore(self, saved: GateState) -> None:
         self.warnings = saved.warnings
         self._judged_at = saved.judged_at
+        self.trouble = saved.trouble
         self._is_tainted = self._holding_warning({}) is not None
         if self._settings.gate or self._is_tainted:
             self.objection = saved.objection

@@ -1,21 +1,22 @@
 """Turns learned weights into versions: freeze, average, ask the gate, and number."""
 
 from collections import deque
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from stream_logit.base.trigger import Trigger
-from stream_logit.compiled.jit import Floats
 from stream_logit.evaluation.tracker import PastWeights
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.learner_state import LearnerState
 from stream_logit.learning.mixer import Mixer
 from stream_logit.model.published import Model
+from stream_logit.publishing.breaker import Breaker
 from stream_logit.publishing.candidate import Candidate, settings_digest
-from stream_logit.publishing.evaluator import Evaluator, LearnedBatch
+from stream_logit.publishing.evaluator import Evaluator, FrozenLogits, LearnedBatch
 from stream_logit.publishing.event_time import EventTime
 from stream_logit.publishing.gate import Decision, FrozenCandidate, Gate
 from stream_logit.publishing.release_count import ReleaseCounter
-from stream_logit.publishing.republishing import discloses_too_much
+from stream_logit.publishing.republishing import discloses_too_much, is_outdated
 from stream_logit.publishing.served import Served, Serving
 from stream_logit.publishing.shadows import ShadowSchedule
 from stream_logit.publishing.timeline import Frozen
@@ -24,7 +25,6 @@ from stream_logit.settings.schema import Settings
 from stream_logit.sharding.averaging import Averaging
 from stream_logit.sharding.exchange import Peers
 from stream_logit.sharding.roles import Role
-from stream_logit.state.common import offsets_of
 from stream_logit.state.part import Stateful
 
 Offsets = dict[int, int]
@@ -41,6 +41,13 @@ class Release(NamedTuple):
     is_held_back: bool = False
 
 
+class Round(NamedTuple):
+    """A release as one publisher has seen it: its count, and whether the weights were frozen."""
+
+    number: int
+    has_frozen: bool
+
+
 class Publisher:
     """Puts the steps of a release in order. Each step is an object with its own state.
 
@@ -49,7 +56,13 @@ class Publisher:
     """
 
     def __init__(
-        self, settings: Settings, learner: Learner, mixer: Mixer, role: Role, serving: Serving
+        self,
+        settings: Settings,
+        learner: Learner,
+        mixer: Mixer,
+        role: Role,
+        serving: Serving,
+        breaker: Breaker,
     ) -> None:
         self._settings = settings
         self._learner = learner
@@ -59,7 +72,7 @@ class Publisher:
         self.event_time = EventTime(settings.join, role)
         self.counter = ReleaseCounter(settings.publish, role)
         self.versions = Versions()
-        self.gate = Gate(settings.publish, role, settings_digest(settings, learner))
+        self.gate = Gate(settings.publish, role, breaker, settings_digest(settings, learner))
         self.evaluator = Evaluator(settings, learner, mixer, self.event_time)
         is_timed = settings.publish.every_seconds is not None
         needs_shadows = is_timed and (mixer.has_a_choice or self.event_time.wait > 0)
@@ -67,6 +80,7 @@ class Publisher:
         self._averaging = Averaging(learner, role)
         self.past = deque[PastWeights](maxlen=2)
         self.round = 0  # the leader's release that a follower last averaged at
+        self.last_round = Round(0, False)
         self._adopted: Served | None = None
 
     @property
@@ -84,17 +98,21 @@ class Publisher:
     def triggers(self) -> list[Trigger]:
         return [self.counter, self._shadows, self.evaluator, self.gate]
 
-    def score(self, batch: LearnedBatch) -> Floats | None:
-        """Return the logits of the served model if there is one, and test the gate's candidate."""
+    def score(self, batch: LearnedBatch) -> FrozenLogits:
+        """Return the logits of the frozen models, and test the gate's candidate."""
         logits = self.evaluator.score(batch, self.gate.candidate_at(batch.time))
         if logits.candidate is not None:
             self.gate.observe(batch.read.labels, logits.candidate, logits.published)
-        return logits.published
+        return logits
+
+    def has_news(self, learned: int, peers: Peers) -> bool:
+        """Return whether anything was learned since the last release, or may only now go out."""
+        return self.counter.has_news(learned, peers) or self.gate.has_reopened(peers)
 
     def release(self, learned: int, offsets: Offsets) -> Release:
         """Release what was learned since the last release. A follower only restarts its count."""
         peers = self._role.peers()  # looked at once, since they arrive on other threads
-        if not self.counter.has_news(learned, peers):
+        if not self.has_news(learned, peers):
             return Release()
         self.counter.restart(learned, peers)
         if not (self._role.publishes and self._is_trained(peers)):
@@ -104,9 +122,42 @@ class Publisher:
         decision, new = self._begin_round(learned, offsets, peers)
         chosen = {Decision.PUBLISH_NEW: new, Decision.PUBLISH_TESTED: tested}.get(decision)
         if not (chosen and self.versions.admits(chosen.candidate)):
-            return Release(is_news=True, is_held_back=decision is Decision.HOLD_BACK)
+            is_held_back = decision is Decision.HOLD_BACK or bool(self.gate.trouble)
+            return Release(is_news=True, is_held_back=is_held_back)
         self.evaluator.serve(chosen.frozen)
         return Release(is_news=True, candidate=self.versions.number(chosen.candidate))
+
+    def needs_a_stand_in(self, *, is_quiet: bool) -> bool:
+        """Return whether the breaker holds, and a version should be made from before the trouble.
+
+        The served one may have learned the first broken records, be far older than the break, or
+        have a field that is now left out. And the doubt of a shard that `is_quiet` could last for
+        ever, while the others learn on.
+        """
+        if not (self._role.publishes and self.gate.trouble):
+            return False
+        if self.versions.pin or self._settings.publish.gate:
+            return False
+        served = self._serving.model
+        if served and is_outdated(served, self._settings):
+            return True
+        peers = self._role.peers()
+        if breaks := self.gate.breaks(peers):
+            return not all(starmap(self.versions.is_last_before, breaks.items()))
+        learned = ((shard, peer.learned_from[0]) for shard, peer in peers.items())
+        return is_quiet and any(count > self.versions.learned_by(shard) for shard, count in learned)
+
+    def freeze_stand_in(self, learned: int, offsets: Offsets) -> Candidate | None:
+        """Freeze the mean of all shards without asking the gate, unless it is untrained."""
+        peers = self._role.peers()
+        if not self._is_trained(peers):
+            return None
+        return self._freeze_candidate(learned, offsets, peers).candidate
+
+    def publish_stand_in(self, candidate: Candidate) -> Release:
+        """Make a candidate from before a break the next version."""
+        self.evaluator.serve(Frozen(candidate.to_serve(self._settings)))
+        return Release(is_news=True, candidate=self.versions.number(candidate), is_held_back=True)
 
     def owe_a_release(self) -> None:
         """Make the next release a new version, for weights that changed without new records."""
@@ -116,7 +167,7 @@ class Publisher:
     def served_as_learned(self) -> Model | None:
         """Return the served model, unless a newer one is held back or about to be released."""
         served = self._serving.model
-        if not served or self.versions.pin or self.gate.objection:
+        if not served or self.versions.pin or self.gate.reason:
             return None
         return served if served.records == self.versions.published_records else None
 
@@ -132,12 +183,21 @@ class Publisher:
         self, learned: int, offsets: Offsets, peers: Peers
     ) -> tuple[Decision, FrozenCandidate | None]:
         """Ask the gate about the last round, and unless it waits, freeze the mean of all shards."""
+        decision = self.gate.decide(learned, peers)
+        return decision, self.take_round(learned, offsets, peers, decision is not Decision.WAIT)
+
+    def take_round(
+        self, learned: int, offsets: Offsets, peers: Peers, freezes: bool
+    ) -> FrozenCandidate | None:
+        """Note a release, and if it `freezes`, return the mean of all shards as a new candidate."""
         self._shadows.note_release(learned)
         self._mixer.renew_credit()
-        decision = self.gate.decide(learned, peers)
-        if decision is Decision.WAIT:
-            return decision, None
-        return decision, self._freeze_candidate(learned, offsets, peers)
+        self.last_round = Round(self.last_round.number + 1, freezes)
+        if not freezes:
+            return None
+        new = self._freeze_candidate(learned, offsets, peers)
+        self.evaluator.note_release(new.frozen)
+        return new
 
     def _freeze_candidate(
         self, learned: int, offsets: Offsets, peers: Peers | None = None
@@ -150,8 +210,8 @@ class Publisher:
         if peers is not None:
             snapshot, uses = self._averaging.average(snapshot, learned, peers)
             for shard, peer in peers.items():
-                learned_by_shard[shard] = peer.learned
-                offsets |= offsets_of(peer.state)
+                learned_by_shard[shard], their_offsets = peer.learned_from
+                offsets |= their_offsets
         if self._settings.publish.gate and uses is None:
             uses = self._learner.vocabulary.uses()
         snapshot = self._mixer.blended(snapshot)
@@ -172,6 +232,10 @@ class Publisher:
         if leaders_round not in (0, self.round):
             self.round = leaders_round
             self._begin_round(learned, offsets, peers)
+        self.fold_back()
+
+    def fold_back(self) -> None:
+        """Go on from the last mean of all shards, if the learner does not yet."""
         self._averaging.fold_back()
 
     def _adopt_served(self) -> None:

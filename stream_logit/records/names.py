@@ -71,6 +71,12 @@ class Names(NamedTuple):
         _hash_names(self, keys)
         return keys
 
+    def field_keys(self) -> Keys:
+        """Hash each name without its token, so that the names of one kind and field are alike."""
+        keys = np.empty(len(self.starts), np.uint64)
+        _hash_fields(self, keys)
+        return keys
+
     def of_field(self, name: int) -> Flags:
         """Mark the names that are of the same kind and field as the one at place `name`."""
         is_same = np.empty(len(self.starts), np.bool_)
@@ -146,3 +152,10 @@ def key_of(data: Bytes, start: int, end: int) -> np.uint64:
 def _hash_names(names: Names, keys: Keys) -> None:
     for k in range(len(keys)):
         keys[k] = key_of(names.data, names.starts[k], names.ends[k])
+
+
+@kernel
+def _hash_fields(names: Names, keys: Keys) -> None:
+    data, starts, ends = names
+    for k in range(len(keys)):
+        keys[k] = hash_bytes(data, starts[k], end_of_field(data, starts[k], ends[k]), 0)

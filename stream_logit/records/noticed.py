@@ -23,8 +23,29 @@ class Noticed:
         self.personal: dict[str, str] = {}  # by field, what was left out of it
         self.negatives: list[str] = []
         self.vectors: set[str] = set()
+        self.has_personal_keys = False
         self._counts = Counter[str]()
         self._halves: dict[str, set[bool]] = {}
+
+    @property
+    def has_lasting_findings(self) -> bool:
+        """Whether it holds something that the compiled path notes only when it first meets it."""
+        return bool(self.vectors or self.has_personal_keys or len(self.negatives) > 1)
+
+    def forget(self) -> None:
+        """Forget what is worth a warning, so that only what comes again is noticed again."""
+        self.overlong.clear()
+        self.personal.clear()
+        if self.has_lasting_findings:
+            self.negatives.clear()
+            self.vectors.clear()
+            self._halves.clear()
+            self.has_personal_keys = False
+
+    def personal_keys(self, by_path: Mapping[str, str]) -> None:
+        """Note the fields from which members were left out for their keys."""
+        self.has_personal_keys = True
+        self.personal_values(by_path)
 
     def overlong_values(self, path: str, count: int = 1) -> None:
         """Note that values of this field were left out because their names are too long."""

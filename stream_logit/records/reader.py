@@ -59,7 +59,6 @@ class Reader:
             else RecordRules(fields, readings)
         )
         self.noticed = Noticed(self.rules)
-        self.overlong_fields = self.noticed.overlong
         self._decoder = binary_decoder(settings)
         self._writer = Writer(self.rules, self.noticed)
         self._scanner = Scanner()
@@ -76,6 +75,12 @@ class Reader:
             if len(written.slow):
                 written = _completed(written, self._transcoded(messages.take(written.slow)))
         return Reading.of(messages, written.batch, written.kept, written.errors, written.slow)
+
+    def forget_noticed(self) -> None:
+        """Begin to notice anew, so that a warning can clear once its cause is gone."""
+        if self.noticed.has_lasting_findings:
+            self._writer.forget_fields()
+        self.noticed.forget()
 
     def _read_json(self, messages: Messages) -> Written:
         written = self._scanner.scan(messages, self._writer)

@@ -13,6 +13,7 @@ from stream_logit.publishing.candidate import Candidate
 from stream_logit.publishing.history.schedule import SavepointSchedule
 from stream_logit.publishing.publisher import Release
 from stream_logit.records.reading import Rejection
+from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint, CheckpointStore, Observer
 from stream_logit.sharding.exchange import Contribution
@@ -39,7 +40,7 @@ class _Commit:
     checkpoint: Checkpoint
     state: State
     candidate: Candidate | None
-    contribution: Contribution | None
+    contributions: dict[str, Contribution]
     keeps_a_savepoint: bool
     drift_count: int
     warnings: list[str]
@@ -63,9 +64,11 @@ class Checkpointer:
         *,
         saved_offsets: dict[int, int] | None = None,
         run: Runner = in_a_thread,
+        challengers: Challengers | None = None,
     ) -> None:
         self._intake = intake
         self._pipeline = pipeline
+        self._challengers = challengers or Challengers(pipeline)
         self._store = store
         self._observer = observer
         self._clock = clock
@@ -129,11 +132,13 @@ class Checkpointer:
 
         pipeline.stats.begin_checkpoint()
         state = self.state()
+        if pipeline.breaker.can_use_a_checkpoint(pipeline.learned):
+            pipeline.breaker.keep(state, pipeline.learned, offsets)
         commit = _Commit(
             checkpoint=Checkpoint({pipeline.role.shard: state}, None, self._rejections, offsets),
             state=state,
             candidate=release.candidate,
-            contribution=pipeline.contribution(state) if pipeline.role.has_peers else None,
+            contributions=self._challengers.contributions(state) if pipeline.role.has_peers else {},
             keeps_a_savepoint=keeps_a_savepoint,
             drift_count=pipeline.stats.summary().drift_count,
             warnings=pipeline.publisher.gate.warnings,
@@ -148,8 +153,9 @@ class Checkpointer:
         return True
 
     def state(self) -> State:
-        """Collect the state of the intake, the model and, if the shard publishes, the charts."""
+        """Collect the state of the intake, the models and, if the shard publishes, the charts."""
         state = State.saved_by([*self._intake.stateful_parts, *self._pipeline.stateful_parts])
+        state = self._challengers.added_to(state)
         if self._pipeline.role.publishes:
             return state.with_all_of(self._observer.charts())
         return state
@@ -187,8 +193,8 @@ class Checkpointer:
         self._store.commit(replace(commit.checkpoint, model=model, savepoint=savepoint))
 
         # Only now is any of it a fact that others may act on.
-        if commit.contribution:
-            role.exchange.offer(role.shard, commit.contribution)
+        if commit.contributions:
+            self._pipeline.exchange.offer_all(role.shard, commit.state, commit.contributions)
         if candidate and model:
             self._pipeline.serving.offer(model, candidate.to_serve(settings))
             log.debug("Published version %d, after %d records.", model.version, model.records)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from stream_logit.base.errors import StreamLogitError, UnavailableError
+from stream_logit.base.errors import StreamLogitError, UnavailableError, quoted
 from stream_logit.model.published import Model
 from stream_logit.publishing.history.index import Answer, Command, Index, Kept
 from stream_logit.publishing.history.savepoint import Savepoint
@@ -16,11 +16,14 @@ from stream_logit.publishing.republishing import (
     published_anew,
 )
 from stream_logit.publishing.versions import Pin, VersionsState
+from stream_logit.runtime.command_counts import ACCEPT, FORGET_SCORES, with_signals
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint
+from stream_logit.runtime.promotion import promoted, refuse_during_a_break
 from stream_logit.runtime.rollback import rolled_back
 from stream_logit.runtime.shard_stats import Mark, ShardStats
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import champion_settings, lineup_of
 from stream_logit.sharding.roles import LEADER
 from stream_logit.state.codec import State
 from stream_logit.state.common import Origin, Rollback, epoch_of, offsets_of
@@ -36,7 +39,7 @@ class Change(NamedTuple):
 
 
 class Executor:
-    """Works out the checkpoint that carries out a rollback, a pin or an unpin.
+    """Works out the checkpoint that carries out a command, such as a rollback or a pin.
 
     `served` is the newest published model, and `load` fetches the savepoint of a kept version.
     """
@@ -49,7 +52,8 @@ class Executor:
         load: Callable[[Kept], Savepoint],
         now: float,
     ) -> None:
-        self._settings = settings
+        self._of_all_models = settings
+        self._settings = champion_settings(settings, state)
         self._state = state
         self._served = served
         self._load = load
@@ -66,7 +70,13 @@ class Executor:
         try:
             if command is None:
                 raise StreamLogitError("The command is not one that this release knows.")
-            carry_out = {"rollback": self._roll_back, "pin": self._pin, "unpin": self._unpin}
+            carry_out = {
+                "rollback": self._roll_back,
+                "pin": self._pin,
+                "unpin": self._unpin,
+                "accept": self._accept,
+                "promote": self._promote,
+            }
             state, model, text = carry_out[command.kind](command, index)
         except UnavailableError:
             raise
@@ -77,7 +87,7 @@ class Executor:
             index = index.back_at(command.version or 0)
         if model:
             state = _reset_for_version(state, model)
-        stats = ShardStats.of(state, self._settings)
+        stats = ShardStats.of(state, self._of_all_models)
         stats.mark(Mark(self._now, command.kind, text), state.get(VersionsState).pin)
         state = stats.next_checkpoint(state)
         answer = Answer(offset=offset, is_done=True, text=text, awaits_file=awaits_file)
@@ -90,8 +100,10 @@ class Executor:
             raise StreamLogitError("The input topic is not the one that the model last read.")
         savepoint = self._fitting(kept)
         rollback = Rollback(epoch_of(self._state) + 1, kept.records, command.offsets)
-        state = rolled_back(self._settings, LEADER, self._state, savepoint.state, rollback)
+        state = rolled_back(self._of_all_models, LEADER, self._state, savepoint.state, rollback)
         text = f"Rolled back to {kept}"
+        if (champion := lineup_of(state).champion) != lineup_of(self._state).champion:
+            text += f", which makes {champion} the champion again"
         if pin := self._versions.pin:
             return Change(state, None, f"{text}. Version {pin.version} stays pinned.")
         model = self._published_anew(savepoint)
@@ -128,8 +140,24 @@ class Executor:
         pin = self._versions.pin
         if not pin:
             return Change(self._state, None, "No version was pinned.")
-        state = owing_a_release(self._with_pin(None))
+        state = owing_a_release(with_signals(self._with_pin(None), FORGET_SCORES))
         return Change(state, None, f"Unpinned version {pin.version}.")
+
+    def _accept(self, command: Command, index: Index) -> Change:
+        state = owing_a_release(with_signals(self._state, ACCEPT, FORGET_SCORES))
+        return Change(state, None, "Accepted the data as it is now.")
+
+    def _promote(self, command: Command, index: Index) -> Change:
+        lineup = lineup_of(self._state)
+        name = command.challenger or ""
+        if name == lineup.champion or name not in self._of_all_models.model_names:
+            raise StreamLogitError(f"No challenger {quoted(name)} runs beside {lineup.champion}.")
+        refuse_during_a_break(self._state)
+        state = promoted(self._of_all_models, self._state, name)
+        text = f"Promoted {name}, and {lineup.champion} goes on as a challenger."
+        if pin := self._versions.pin:
+            text += f" Version {pin.version} stays pinned."
+        return Change(owing_a_release(with_signals(state, FORGET_SCORES)), None, text)
 
     def _with_pin(self, pin: Pin | None) -> State:
         return self._state.with_parts(replace(self._versions, pin=pin))
@@ -154,7 +182,7 @@ class Executor:
 
         What would no longer be published, such as a field ignored since, does not come back.
         """
-        settings = self._settings
+        settings = champion_settings(self._of_all_models, savepoint.state)
         model = savepoint.model
         if discloses_too_much(model, settings):
             pipeline = Pipeline(settings)
@@ -174,7 +202,7 @@ def _about_publishing(done: str, kept: Model, anew: Model) -> str:
 
 def _reset_for_version(state: State, model: Model) -> State:
     """Note a model that a command publishes, and drop the parts that a rollback resets."""
-    state = state.only(OnRollback.KEEP, OnRollback.RESTORE)
+    state = with_signals(state.only(OnRollback.KEEP, OnRollback.RESTORE), FORGET_SCORES)
     return state.with_parts(replace(state.get(VersionsState), newest=model.version))
 
 

@@ -19,7 +19,7 @@ class DirectLoop(Observer):
         clock = Clock()
         intake = Intake(pipeline.settings, MemoryPartitions(), pipeline.role, clock)
         self.reader = intake.reader
-        self._loop = Loop(intake, [pipeline], self, clock)
+        self._loop = Loop(intake, pipeline, self, clock)
         self._outcomes: list[Outcome] = []
 
     def learn(self, reading: Reading) -> list[Outcome]:

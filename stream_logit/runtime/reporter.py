@@ -22,6 +22,7 @@ class Reporter:
         self._observer = observer
         self._clock = clock
         self._reviews = RateLimit(5, burst=5, clock=clock.monotonic)
+        self._reviewed_records = pipeline.stats.counts.total()
         self._lap_start = clock.monotonic()
         self._phase_seconds = dict.fromkeys(PHASES, 0.0)  # since the last report
 
@@ -39,9 +40,13 @@ class Reporter:
 
     def review(self) -> None:
         """Look through the model for things to warn of, unless that was done a moment ago."""
-        if self._reviews.allows():
-            stats = self._pipeline.stats
-            stats.warn(self._pipeline.review.warnings(self._intake.reader))
+        stats = self._pipeline.stats
+        review = self._pipeline.review
+        if stats.counts.total() != self._reviewed_records and self._reviews.allows():
+            self._reviewed_records = stats.counts.total()
+            review.note_progress(self._pipeline.learned)
+            stats.warn(review.warnings(self._intake.reader))
+            self._intake.reader.forget_noticed()
             self._observer.warn(stats.summary().warnings)
 
     def take_in_the_join(self) -> None:
@@ -67,8 +72,9 @@ class Reporter:
             paused=next(iter(intake.paused.values()), None),
             blocker=intake.blocker,
             join=intake.join.status() if intake.join else None,
-            objection=publisher.gate.objection,
+            objection=publisher.gate.reason,
             pin=publisher.versions.pin,
+            doubts_the_feed=bool(self._pipeline.breaker.trouble),
         )
 
     def _status(self) -> ShardStatus:

@@ -13,10 +13,14 @@ from stream_logit.publishing.release_count import ReleaseCount
 from stream_logit.publishing.shadows import ShadowState
 from stream_logit.publishing.versions import VersionsState
 from stream_logit.runtime.pipeline import Pipeline
+from stream_logit.runtime.promotion import promoted
 from stream_logit.runtime.shard_stats import ShardStats
+from stream_logit.settings.challengers import MAIN
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import champion_settings, lineup_of, without_challengers
 from stream_logit.sharding.roles import LEADER
 from stream_logit.source.join.stage import JoinState
+from stream_logit.state.breaks import before_the_break
 from stream_logit.state.codec import State
 from stream_logit.state.common import Counts, Position, Rollback, epoch_of
 from stream_logit.state.part import OnRollback
@@ -25,8 +29,15 @@ from stream_logit.state.part import OnRollback
 def rolled_back(
     settings: Settings, shard: int, present: State, savepoint: State, rollback: Rollback
 ) -> State:
-    """Return a shard's state after a rollback: what it keeps, with what the savepoint learned."""
-    state = present.only(OnRollback.KEEP).with_all_of(_restored(settings, shard, savepoint))
+    """Return a shard's state after a rollback: what it keeps, with what the savepoint learned.
+
+    The savepoint's model becomes the champion.
+    """
+    champion = lineup_of(savepoint).champion
+    champion = champion if champion in settings.model_names else MAIN
+    state = without_challengers(present.only(OnRollback.KEEP), champion)
+    restored = _restored(champion_settings(settings, state), shard, before_the_break(savepoint))
+    state = state.with_all_of(restored)
     state = _with_counts_of(state, rollback, shard, settings.model.shards)
     state = _at_offsets_of(state, rollback, shard, settings.model.shards)
     stats = ShardStats.of(state, settings)
@@ -35,10 +46,14 @@ def rolled_back(
 
 
 def following(settings: Settings, shard: int, state: State, leader: State) -> State:
-    """Return a follower's state once it has caught up with the leader's rollbacks."""
-    if epoch_of(state) >= epoch_of(leader):
-        return state
-    return rolled_back(settings, shard, state, leader, leader.get(Rollback))
+    """Return a follower's state once it has caught up with the leader's commands."""
+    champion = lineup_of(leader).champion
+    if epoch_of(state) < epoch_of(leader):
+        return rolled_back(settings, shard, state, leader, leader.get(Rollback))
+    if lineup_of(state).champion != champion:
+        state = promoted(settings, state, champion)
+        return ShardStats.of(state, settings).next_checkpoint(state)
+    return state
 
 
 def without_join(state: State) -> State:
@@ -65,7 +80,7 @@ def _with_counts_of(state: State, rollback: Rollback, shard: int, shards: int) -
     own_share = (rollback.records + shard) // shards
     return state.with_parts(
         replace(state.get(Counts), learned=own_share),
-        replace(state.get(VersionsState), published_records=rollback.records),
+        replace(state.get(VersionsState), published_records=rollback.records, learned_by_shard={}),
         ReleaseCount(rollback.records if shard == LEADER else own_share),
     )
 

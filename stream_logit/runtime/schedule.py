@@ -74,6 +74,11 @@ class Backlog:
             self._marks[2:] = [early] if 1.5 * self._marks[1] < early < waiting else []
         self._this_interval += arrived
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether versions go by the clock, and no backlog is being read."""
+        return self._is_on and not self._marks
+
     def records_until_due(self, progress: Progress) -> int:
         """Return how many records may be learned before the next mark."""
         return progress.waiting - self._marks[-1] if self._marks else NOT_DUE

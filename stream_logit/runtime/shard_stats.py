@@ -7,7 +7,7 @@ be read by any instance.
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,17 +15,23 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from stream_logit.compiled.jit import Bytes, Table
+from stream_logit.evaluation.comparison import PairedLosses
 from stream_logit.evaluation.drift_report import DriftEvent
 from stream_logit.evaluation.evidence import Ledger
 from stream_logit.evaluation.recent_scores import RecentScores
+from stream_logit.evaluation.slices.tracker import SliceTracker
+from stream_logit.evaluation.standing import Sighting, Standing
 from stream_logit.evaluation.tracker import Gauge, Scored
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.evaluation.window import Recent
+from stream_logit.publishing.breaker import BREAKER
 from stream_logit.publishing.candidate import sampling_shift
 from stream_logit.publishing.versions import Pin
 from stream_logit.records.personal.rules import RULES_VERSION
 from stream_logit.records.reading import Reading, Rejection, SeenRejection
+from stream_logit.settings.challengers import MAIN
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import champion_settings
 from stream_logit.source.flood import Flood, FloodWatch
 from stream_logit.source.join.tally import Block, JoinStatus, Tally, with_tally
 from stream_logit.state.codec import State
@@ -36,7 +42,6 @@ OUTCOMES = ("learned", "rejected", "skipped")
 KEPT_REJECTIONS = 10
 _KEPT_DRIFTS = 200
 _KEPT_MARKS = 50
-_MOST_WARNINGS = 150
 
 
 class SeenDrift(NamedTuple):
@@ -48,7 +53,7 @@ class SeenDrift(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A record of a rollback, pin or unpin that was carried out."""
+    """A record of a command that was carried out, or of what the breaker did."""
 
     time: float
     kind: str
@@ -63,6 +68,7 @@ class Condition(NamedTuple):
     join: JoinStatus | None = None
     objection: str | None = None
     pin: Pin | None = None
+    doubts_the_feed: bool = False
 
     @property
     def gist(self) -> object:
@@ -89,8 +95,11 @@ class ShardSummary(BaseModel):
     drift_count: int = 0
     marks: list[Mark] = []
     warnings: list[DataWarning] = []
+    sightings: list[Sighting] = []
     changes: list[DataWarning] = []
     gauges: list[Gauge] = []
+    champion: str = MAIN
+    comparisons: dict[str, PairedLosses] = {}
     join_blocks: list[Block] = []
     condition: Condition = Condition()
     last_record_time: float | None = None
@@ -103,6 +112,8 @@ class ShardSummary(BaseModel):
             "drifts": drifts,
             "rejections": [],
             "warnings": [],
+            "sightings": [],
+            "marks": [each for each in self.marks if each.kind != BREAKER],
             "changes": [],
             "condition": Condition(pin=self.condition.pin),
         }
@@ -153,7 +164,7 @@ class RecordCounter(Stateful[Counts]):
 
 
 class ShardStats(Stateful[StatsState]):
-    """Keeps one shard's counts, recent scores and warnings.
+    """Keeps one shard's counts, recent scores, slices and warnings.
 
     The shard's thread writes it, and other threads read it.
     """
@@ -165,16 +176,17 @@ class ShardStats(Stateful[StatsState]):
         self._lock = threading.Lock()
         read_as = _digest_of_reading(settings)
         self._summary = ShardSummary(read_as=read_as)
-        self._counter = RecordCounter()
+        self.counter = RecordCounter()
         self._scores = RecentScores(settings.metrics.window, read_as, sampling_shift(settings))
+        self.slices = SliceTracker(settings, read_as)
         self._rejecting = FloodWatch()
-        self._warned: dict[str, DataWarning] = {}
+        self.times_forgotten = 0
         self._saved_gist = self._gist
 
     @staticmethod
     def of(state: State, settings: Settings) -> "ShardStats":
         """Load the stats alone from a checkpoint."""
-        stats = ShardStats(settings)
+        stats = ShardStats(champion_settings(settings, state))
         state.restore_into(stats.stateful_parts)
         return stats
 
@@ -185,15 +197,15 @@ class ShardStats(Stateful[StatsState]):
 
     @property
     def stateful_parts(self) -> list[Stateful[Any]]:
-        return [self._counter, self._scores, self]
+        return [self.counter, self._scores, self.slices, self]
 
     @property
     def counts(self) -> Counter[str]:
-        return self._counter.records
+        return self.counter.records
 
     @property
     def serial(self) -> int:
-        return self._counter.serial
+        return self.counter.serial
 
     @property
     def classes(self) -> tuple[int, int]:
@@ -210,7 +222,7 @@ class ShardStats(Stateful[StatsState]):
         positives = int(np.count_nonzero(scored.batch.labels))
         negatives = scored.batch.size - positives
         with self._lock:
-            self._counter.add(reading)
+            self.counter.add(reading)
             self._scores.add(scored, drifts[-1].record if drifts else None)
             self._rejecting.observe(reading)
             self._note_rejections(reading.rejections, now)
@@ -238,20 +250,33 @@ class ShardStats(Stateful[StatsState]):
             summary.drifts = [*summary.drifts, *seen][-_KEPT_DRIFTS:]
             summary.drift_count += len(seen)
 
-    def warn(self, warnings: Iterable[DataWarning]) -> None:
-        """Add the warnings of a review, at most one for each field.
+    def warn(self, found: Sequence[DataWarning]) -> None:
+        """Add the warnings of a review, and clear those whose cause is gone."""
+        summary = self._summary
+        standing = Standing(summary.warnings, summary.sightings).after(
+            found, self.counts["learned"]
+        )
+        with self._lock:
+            summary.warnings = standing.warnings
+            summary.sightings = standing.sightings
 
-        A field keeps its first warning until a restart, when the first review replaces them all.
-        """
-        for each in warnings:
-            if len(self._warned) < _MOST_WARNINGS:
-                self._warned.setdefault(each.field, each)
-        self._summary.warnings = list(self._warned.values())
+    def forget_scores(self) -> None:
+        """Drop the scores, which are those of a model that is no longer served."""
+        with self._lock:
+            self._scores.forget()
+            self.times_forgotten += 1
+        self.slices.forget()
 
     def note_trackers(self, warnings: list[DataWarning], gauges: list[Gauge]) -> None:
         """Replace the trackers' standing warnings and their gauges."""
         self._summary.changes = warnings
         self._summary.gauges = gauges
+
+    def note_comparisons(self, champion: str, comparisons: dict[str, PairedLosses]) -> None:
+        """Replace the champion's name, and the evidence on each challenger."""
+        with self._lock:
+            self._summary.champion = champion
+            self._summary.comparisons = dict(comparisons)
 
     def note_join(self, tally: Tally) -> None:
         """Add what the join has counted to its recent figures."""
@@ -262,14 +287,20 @@ class ShardStats(Stateful[StatsState]):
         self._summary.condition = condition
 
     def mark(self, mark: Mark, pin: Pin | None) -> None:
-        """Record a command that was carried out, and the pin that it leaves in force."""
+        """Record what a command or the breaker did, and the pin that is left in force."""
         self._summary.marks = [*self._summary.marks, mark][-_KEPT_MARKS:]
         self._summary.condition = self._summary.condition._replace(pin=pin)
 
     @property
     def _gist(self) -> object:
         summary = self._summary
-        return summary.condition.gist, summary.warnings, summary.join_blocks[-1:]
+        warnings = summary.warnings, summary.changes
+        models = (
+            summary.champion,
+            {name: each.failure for name, each in summary.comparisons.items()},
+        )
+        join = summary.join_blocks[-1:]
+        return summary.condition.gist, warnings, models, join, self.times_forgotten
 
     @property
     def has_news(self) -> bool:
@@ -278,7 +309,7 @@ class ShardStats(Stateful[StatsState]):
 
     def begin_checkpoint(self) -> None:
         """Take the next serial number. Call it before the stats are saved for a checkpoint."""
-        self._counter.count_checkpoint()
+        self.counter.count_checkpoint()
         self._saved_gist = self._gist
 
     def summary(self) -> ShardSummary:

@@ -18,10 +18,11 @@ from stream_logit.kafka.client.clients import Clients
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.client.group import Group
 from stream_logit.kafka.store import offsets_log
-from stream_logit.kafka.store.follower import about_another_writer, follow_weights
+from stream_logit.kafka.store.follower import follow_weights
 from stream_logit.kafka.store.output_topic import output_topic_wishes
 from stream_logit.kafka.store.topics import rejected_topic_settings
 from stream_logit.kafka.store.weights_log import WeightsReader
+from stream_logit.model.assembler import about_another_writer
 from stream_logit.publishing.bulk_scoring import BulkScorer
 from stream_logit.records.reader import binary_decoder
 from stream_logit.scoring.assignment import Assignment

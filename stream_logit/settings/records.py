@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from stream_logit.base.field_options import USUAL_MISSING
 from stream_logit.base.times import check_time_format
 from stream_logit.settings.registry import RegistrySettings
 from stream_logit.settings.section import Section, as_list
@@ -27,7 +28,6 @@ def _as_values(value: object) -> object:
 
 
 MAX_MISSING = 256
-USUAL_MISSING = ("", "NA", "N/A", "null", "NaN", "?")
 Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 TimeFormat = Annotated[str, AfterValidator(check_time_format)]
 Label = Annotated[str, BeforeValidator(_as_text)]

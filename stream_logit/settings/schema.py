@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -16,11 +17,13 @@ from pydantic import (
 
 from stream_logit.base.errors import SettingsError
 from stream_logit.base.times import parse_past
+from stream_logit.settings.challengers import MAIN, ChallengersByName
 from stream_logit.settings.join import JoinSettings, leaving_out
 from stream_logit.settings.records import Patterns, RecordSettings
 from stream_logit.settings.section import KafkaName, Section, as_list
 
 _MOST_CROSSES = 1000
+MOST_NAMED_SLICES = 16
 
 
 def _as_floor(value: Any) -> object:
@@ -67,7 +70,16 @@ def _checked_address(address: str) -> str:
     return address
 
 
-ChangeKind = Literal["leak", "field_missing", "field_rescaled", "field_new", "label_rate"]
+ChangeKind = Literal[
+    "leak",
+    "field_missing",
+    "field_rescaled",
+    "field_stuck",
+    "field_categories",
+    "field_moved",
+    "field_new",
+    "label_rate",
+]
 Address = Annotated[str, AfterValidator(_checked_address)]
 
 
@@ -162,7 +174,9 @@ class PublishSettings(Section):
     gate_records: int = Field(default=1000, ge=250)
     """The least number of later records that the gate judges on."""
     gate_warnings: Annotated[tuple[ChangeKind, ...], BeforeValidator(as_list)] = ()
-    """Publish nothing while one of these warnings stands, such as `[leak, label_rate]`."""
+    """Publish nothing while one of these warnings stands, such as `[label_rate]`."""
+    breaker: bool = True
+    """When labels collapse or a leak appears, serve the model from before, and undo the break."""
 
     @model_validator(mode="after")
     def _publishes(self) -> Self:
@@ -189,6 +203,8 @@ class MetricsSettings(Section):
     """Records behind the windowed gauges; raise it for rare positives."""
     threshold: float = Field(default=0.5, gt=0, lt=1)
     """A probability above this predicts positive, for accuracy, precision and recall."""
+    slices: Annotated[Patterns, Field(max_length=MOST_NAMED_SLICES)] = ()
+    """Fields whose commonest values each get quality metrics, such as `[geo.country, device]`."""
 
 
 class RejectedSettings(Section):
@@ -237,6 +253,8 @@ class Settings(Section):
     records: RecordSettings = RecordSettings()
     join: JoinSettings = JoinSettings()
     model: ModelSettings = ModelSettings()
+    challengers: ChallengersByName = Field(default={})
+    """Up to eight models to try beside this one, by name: each changes `model` or `records`."""
     publish: PublishSettings = PublishSettings()
     history: HistorySettings = HistorySettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -269,6 +287,34 @@ class Settings(Section):
                 "and join.label_schema_file"
             )
         return self
+
+    @model_validator(mode="after")
+    def _challengers_are_valid(self) -> Self:
+        for name in self.challengers:
+            try:
+                self.of_model(name)
+            except ValidationError as error:
+                first = error.errors()[0]
+                where = "".join(f", {key}" for key in first["loc"] if isinstance(key, str))
+                is_unknown = first["type"] == "extra_forbidden"
+                problem = "no such setting" if is_unknown else first["msg"]
+                problem = problem.removeprefix("Value error, ")
+                raise ValueError(f"in the challenger {name}{where}: {problem}") from None
+        return self
+
+    @property
+    def model_names(self) -> list[str]:
+        return [MAIN, *self.challengers]
+
+    def of_model(self, name: str) -> "Settings":
+        """Return the settings of `main` or of one challenger alone."""
+        changes: dict[str, Any] = {"challengers": {}}
+        if name != MAIN:
+            challenger = self.challengers[name]
+            fields = challenger.fields_from(self.records.fields())
+            changes["records"] = self.records.model_copy(update=dict(fields))
+            changes["model"] = ModelSettings(**self.model.model_dump() | challenger.model)
+        return self.model_copy(update=changes)
 
     @property
     def features(self) -> RecordSettings:

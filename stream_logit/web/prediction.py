@@ -37,9 +37,9 @@ def predicted(model: Model, document: Any, explain: int) -> dict[str, Any]:
     answer: dict[str, Any] = {"probabilities": chances} if many else {"probability": chances[0]}
     answer["version"] = model.version
     if explain:
-        found = [model.explain(record) for record in records]
-        shown = [pairs[:explain] for pairs in found]
-        rests = [sum((added for _, added in pairs[explain:]), 0.0) for pairs in found]
+        found = [model.reasons(record, explain) for record in records]
+        shown = [pairs for pairs, _ in found]
+        rests = [rest for _, rest in found]
         answer["intercept"] = model.intercept
         answer |= (
             {"explanations": shown, "rests": rests}

@@ -3,11 +3,15 @@
 from typing import Any
 
 from stream_logit.base.errors import REJECTION_REASONS
+from stream_logit.observe.activity import READ_AGAIN
 from stream_logit.observe.monitor import Monitor
 from stream_logit.observe.verdict import about_the_window, facts, verdict
 from stream_logit.observe.view import View
+from stream_logit.publishing.breaker import BREAKER
 from stream_logit.sharding.roles import LEADER
 from stream_logit.source.join.tally import DELAY_BOUNDS, EVENT_OUTCOMES, LABEL_OUTCOMES
+
+_SHOWN_SLICES = 10
 
 
 def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
@@ -17,7 +21,9 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
     served = view.served
     model_stats = view.model_stats
     shard = view.first_shard
-    leading, other = facts(view)
+    leading, other, *further = facts(view)
+    slices = monitor.slices()
+    in_the_banner = (BREAKER, "label_rate") if model_stats.breaker else ()
     blockers = [each.condition.blocker for each in model_stats.shards.values()]
     return {
         "time": view.time,
@@ -26,15 +32,20 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
         "shards": {"owned": sorted(view.shards), "of": settings.model.shards},
         "verdict": leading._asdict(),
         "also": other._asdict(),
+        "further": further[0]._asdict() if further else None,
+        "isLoading": view.is_loading,
+        "pin": model_stats.pin and model_stats.pin.version,
+        "isTripped": bool(model_stats.breaker),
         "qualityLevel": verdict(view).level,
         "warnings": [
-            *(each.message for each in view.warnings),
+            *(each.message for each in view.warnings if each.kind not in in_the_banner),
             *filter(None, [about_the_window(view)]),
         ],
         "records": model_stats.counts if LEADER in model_stats.shards else None,
         "reasons": [
             (why, n, REJECTION_REASONS[why]) for why, n in model_stats.reasons.most_common()
         ],
+        "readAgain": READ_AGAIN,
         "rejections": [
             *(each._asdict() | {"isHeld": True} for each in blockers if each),
             *(each._asdict() for each in model_stats.rejections),
@@ -43,6 +54,9 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
         "marks": [mark._asdict() for mark in model_stats.marks],
         "driftCount": model_stats.drift_count,
         "quality": view.quality._asdict() | {"lead": view.quality.lead},
+        "slices": [each._asdict() for each in slices[:_SHOWN_SLICES]],
+        "models": [each._asdict() | {"text": str(each)} for each in model_stats.comparisons],
+        "sliceCount": len(slices),
         "threshold": settings.metrics.threshold,
         "negativeSampleRate": settings.model.negative_sample_rate,
         "lanes": [lane._asdict() for lane in shard.lanes if shard.features > 0],

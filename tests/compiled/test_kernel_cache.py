@@ -43,7 +43,9 @@ def run(compiled, **env):
 
 
 @pytest.mark.long
-def test_a_change_in_another_file_is_compiled_anew(compiled):
+@pytest.mark.parametrize("inner", ["stream_logit.compiled.inner", ".inner"])
+def test_a_change_in_another_file_is_compiled_anew(compiled, inner):
+    (compiled / "outer.py").write_text(KERNEL.replace("stream_logit.compiled.inner", inner))
     assert [run(compiled), run(compiled)] == [[b"2", b"0"], [b"2", b"1"]]
     (compiled / "inner.py").write_text(INNER % 3)
     assert run(compiled) == [b"3", b"0"]

@@ -10,6 +10,7 @@ from stream_logit import Settings, evaluate
 from stream_logit.evaluation.health.table import MAX_FIELDS
 from stream_logit.evaluation.health.watch import FieldWatch
 from tests.support import streams
+from tests.support.breaks import Shards, orders
 from tests.support.engine import Rig
 from tests.support.offline import read
 
@@ -56,9 +57,8 @@ def named(warnings):
 
 
 def watched(records, watch=None, learned=0, now=None, **settings):
-    return named(
-        (watch or FieldWatch(Settings())).watch(read(records, **settings).batch, learned, now)
-    )
+    watch = watch or FieldWatch(Settings())
+    return named(watch.watch(read(records, **settings).batch, learned, now).warnings)
 
 
 CHANGES = ("leak", "null", "rescale", "rename", "rate")
@@ -86,6 +86,70 @@ def test_each_change_is_named_on_public_streams(data, name, field, change):
     later, expected = changed(rows[CLEAN:], change, field, labels)
     watched(rows[:CLEAN], watch, **settings)
     assert len(later) >= 5000 and watched(later[:5000], watch, **settings) >= expected
+
+
+OTHER_CHANGES = {
+    "kg to lb": ("weight", lambda kg: 2.2046 * kg, "field_rescaled", "about 2.2 times larger"),
+    "to grams": ("weight", lambda kg: 1000 * kg, "field_rescaled", "1,000 times larger"),
+    "around 0": ("price", lambda price: price / 100, "field_rescaled", "100 times smaller"),
+    "stuck at 0": ("weight", lambda kg: 0, "field_stuck", "stuck at 0, so"),
+    "stuck at -999": ("price", lambda price: -999, "field_stuck", "stuck at -999, so"),
+    "stuck at its mean": ("weight", lambda kg: 75.5, "field_stuck", "stuck at 75.5, so"),
+    "one country": ("country", lambda code: "US", "field_stuck", "stuck at 'US', so"),
+    "respelt": ("country", lambda code: f"{code}-1", "field_categories", "such as 'DE-1'"),
+    "a move": ("weight", lambda kg: kg + 60, "field_moved", "moved"),
+}
+
+
+@pytest.mark.parametrize("change", OTHER_CHANGES)
+@pytest.mark.parametrize("shards", [1, 4])
+@pytest.mark.long
+def test_one_test_names_a_unit_a_stuck_value_new_categories_and_a_move(change, shards):
+    field, alter, kind, words = OTHER_CHANGES[change]
+    later = [record | {field: alter(record[field])} for record in orders(10_000, 1)]
+    daemon = Shards({"publish.every_seconds": 2}, shards).feed(orders(24_000))
+    daemon.feed(later[:3000]).kill().feed(later[3000:]).wait(3)
+    (warning,) = daemon.leader.monitor.view().model_stats.changes
+    assert warning[:2] == (kind, field)
+    assert words in re.sub(r" by record [\d,]+\d", "", warning.message)
+    assert not daemon.feed(orders(12_000, 2)).wait(3).leader.monitor.view().model_stats.changes
+
+
+def test_accept_takes_a_change_as_normal():
+    later = [record | {"weight": 2.2 * record["weight"]} for record in orders(16_000, 1)]
+    daemon = Shards().feed(orders(12_000) + later[:6000])
+    assert daemon.kinds() == {("field_rescaled", "weight")}
+    assert not daemon.command("accept").feed(later[6000:]).kinds()
+
+
+@pytest.mark.parametrize("day", [10_000, 40_000, 150_000])
+@pytest.mark.long
+def test_a_daily_cycle_in_the_share_of_positives_is_no_change(day):
+    rates = 0.2 + 0.13 * np.sin(np.arange(300_000) * 2 * np.pi / day)
+    labels = np.random.default_rng(0).random(len(rates)) < rates
+    assert watched([b'{"label": %d}' % label for label in labels.tolist()]) == set()
+
+
+def test_a_field_that_was_always_there_went_from_all_of_the_records():
+    records = orders(12_000)
+    records[7700:] = [record | {"price": None} for record in records[7700:]]
+    watched(records, watch := FieldWatch(Settings()))
+    assert "went from 100% of the records to 0%" in watch.warnings()[0].message
+
+
+def test_long_siblings_differ_and_a_persian_name_reads_as_it_is_written():
+    names = ["a" * 90 + "1", "a" * 90 + "2", "می\u200cرود"]
+    records = orders(12_000)
+    records[:7000] = [record | dict.fromkeys(names, 1.5) for record in records[:7000]]
+    watched(records, watch := FieldWatch(Settings()))
+    assert sorted(each.message.split("'")[1] for each in watch.warnings()) == names
+
+
+def test_no_unit_is_said_to_change_in_the_public_streams(data):
+    for name in ("bank", "occupancy"):
+        stream = streams.real_streams(data)[name]
+        found = watched(streams.real_rows(stream), **stream["records"])
+        assert "field_rescaled" not in {kind for kind, _ in found}
 
 
 def test_unchanged_public_streams_have_no_leak(data, cli):
@@ -160,7 +224,7 @@ def test_warnings_reach_the_log_the_page_and_a_restart_and_go_with_an_ignored_fi
     caplog.set_level("INFO", "stream_logit")
     records = streams.mixed(15_000)
     records[10_000:] = changed(changed(records[10_000:], "rescale", "age")[0], "leak", None)[0]
-    rig = Rig({"publish.every_records": 200}).send(records).idle()
+    rig = Rig({"publish.every_records": 200, "publish.breaker": False}).send(records).idle()
     status = rig.look()
     assert status["verdict"]["level"] == "warning" and "label away" in status["verdict"]["headline"]
     assert any("'age' became about 100 times larger" in each for each in status["warnings"])

@@ -39,7 +39,7 @@ def test_bins_learn_a_hump_and_read_well():
     assert loss_on(model, UNSEEN) < 0.92 * loss_on(plain, UNSEEN)
     assert (plain.format, model.format, list(model.bins)) == (1, 2, ["age"])
     assert b"bins" not in plain.to_json().partition(b'"intercept"')[2]
-    names = [name for name, _ in model.explain({"age": 42}) if name != "age"]
+    names = [name for name, _ in model.reasons({"age": 42}, 10)[0] if name != "age"]
     assert len(names) == 2 and "age in [40, 50)" in names
     assert all(re.fullmatch(r"age in \[\d\d, \d\d\)", name) for name in names)
 

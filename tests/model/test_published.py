@@ -156,3 +156,20 @@ def test_a_large_model_has_six_decimals_and_negligible_weights_can_be_left_out()
         kept
     ) < 0.8 * len(every)
     assert min(map(abs, kept.values())) >= 0.003 and pruned.numeric == model.numeric
+
+
+def test_a_value_is_shown_against_the_average_of_its_field():
+    draw = np.random.default_rng(0)
+    plans = draw.choice(["basic", "plus", "trial"], 20_000, p=[0.6, 0.3, 0.1])
+    labels = draw.random(len(plans)) < np.where(plans == "trial", 0.06, 0.02)
+    records = [
+        {"plan": p, "label": y} for p, y in zip(plans.tolist(), labels.tolist(), strict=True)
+    ]
+    model = learned(records).model()
+    weights = model.categorical["plan"]
+    assert max(weights.values()) < 0
+    effect = weights["trial"] - np.mean([weights[plan] for plan in plans])
+    for shown in (model.strongest(), model.top_features, model.reasons({"plan": "trial"}, 5)[0]):
+        assert shown[0] == ("plan=trial", pytest.approx(effect, abs=1e-5)) and effect > 0.5
+    added = sum(each for _, each in model.explain({"plan": "trial"}))
+    assert model.intercept + added == pytest.approx(model.logit({"plan": "trial"}))

@@ -1,14 +1,17 @@
 """The verdict, on streams whose truth is known."""
 
 import math
+from itertools import islice
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
+from stream_logit.demo.stream import RATE, demo_records
 from stream_logit.observe.metrics import MetricsCollector
 from stream_logit.observe.verdict import verdict
 from tests.support import streams
+from tests.support.breaks import Shards
 from tests.support.engine import Rig
 from tests.support.oracles import sigmoid
 
@@ -141,3 +144,28 @@ def test_a_drift_names_the_one_feature_that_moved():
         records = streams.labelled(x, turned * x[:, 0] + x[:, 1:4].sum(axis=1), draw)
         (drift,) = Rig({"publish.every_records": 1000}).send(records).drain().look()["drifts"]
         assert drift["message"].count(" of '") == 1 and "weight of 'x0' -" in drift["message"]
+
+
+def test_a_file_that_is_fed_within_the_first_interval_is_judged():
+    rig = Rig()
+    records = streams.mixed(7000)
+    for first in range(0, len(records), 350):
+        rig.send(records[first : first + 350]).drain()
+    assert rig.idle().look()["verdict"]["headline"] == "The published model beats guessing"
+
+
+def test_the_demo_is_never_red():
+    daemon = Rig({"records.label": "churned", "publish.every_seconds": 3, "metrics.window": 1000})
+    records = demo_records()
+    levels = set()
+    for _ in range(4 * 150):
+        daemon.send(list(islice(records, RATE // 4))).idle(0.25)
+        levels.add(verdict(daemon.monitor.view()).level)
+    assert levels == {"neutral", "good", "warning"}
+
+
+def test_a_model_that_is_often_right_but_too_sure_is_not_said_to_be_no_better():
+    records = streams.turning([0] * 12_000 + [1.25] * 15_000, norm=8)
+    daemon = Shards().feed(records[:12_000]).command("pin").feed(records[12_000:])
+    said = daemon.leader.look()["verdict"]
+    assert said["headline"] == "The published model's probabilities are no better than guessing"

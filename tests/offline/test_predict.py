@@ -108,7 +108,8 @@ def test_explanations_sum_to_each_rows_logit(cli, model, tmp_path, monkeypatch, 
         logit = plain["intercept"] + sum(parts)
         assert oracles.sigmoid(logit) == pytest.approx(float(row["probability"]), abs=1e-12)
     assert (scored[-1]["feature_1"], scored[-1]["feature_2"]) == ("city=Oslo", "")
-    assert float(scored[-1]["contribution_1"]) == plain["categorical"]["city"]["Oslo"]
+    effect = plain["categorical"]["city"]["Oslo"] - plain["field_means"]["categorical"]["city"]
+    assert float(scored[-1]["contribution_1"]) == effect
     assert set(broken.values()) == {""}
 
 

@@ -33,7 +33,13 @@ def test_the_loss_since_the_first_version_is_not_swamped_by_the_half_before_it(r
     loss, base = (metrics.log_loss(labels, p) for p in (chances, [labels.mean()] * len(labels)))
     expected = {"records": 59_000, "log_loss": loss, "base_log_loss": base}
     assert result.since_first_version == pytest.approx(expected)
-    assert f"59,000 records since, its log loss is {loss:.4f}" in cli("evaluate", file).out
+    printed = cli("evaluate", file).out
+    assert "These cover the 59,000 records since the first version." in printed
+    rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line}
+    assert rows["published"][0] == f"{loss:.4f}" and rows["base"][1] == f"{base:.4f}"
+    assert float(rows["published"][2]) == pytest.approx(
+        metrics.roc_auc_score(labels, chances), abs=0.001
+    )
 
 
 @pytest.mark.parametrize("target", [0.05, 0.3, 0.6, 1])

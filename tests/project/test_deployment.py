@@ -23,6 +23,8 @@ HEALTHY = {
     'verdict{verdict="no_better"}': "0x40",
     'verdict{verdict="unclear"}': "1x40",
     'warnings{kind="personal"}': "1x40",
+    'calibration_ratio{model="published"}': "1.1x40",
+    'window_records{actual="positive"}': "3000x40",
     'records_total{outcome="learned"}': "0+6000x40",
     'records_total{outcome="rejected"}': "0+60x40",
     "published_timestamp_seconds{}": "0+60x40",
@@ -56,7 +58,17 @@ TROUBLES = [
     (None, {'verdict{verdict="no_better"}': "0x30 1x10"}),
     *(
         (kind.title().replace("_", ""), {f'warnings{{kind="{kind}"}}': "1x40"})
-        for kind in HEALTH_KINDS
+        for kind in (*HEALTH_KINDS, "slice")
+    ),
+    ("Breaker", {'warnings{kind="breaker"}': "1x40", "published_timestamp_seconds{}": "0x40"}),
+    ("Miscalibrated", {'calibration_ratio{model="published"}': "1.3x40"}),
+    ("Miscalibrated", {'calibration_ratio{model="published"}': "0.7x40"}),
+    (
+        None,
+        {
+            'calibration_ratio{model="published"}': "2x40",
+            'window_records{actual="positive"}': "9x40",
+        },
     ),
     (
         None,

@@ -61,7 +61,7 @@ def test_a_listed_warning_holds_every_version_until_it_clears(gate, kind):
             if kind == "leak"
             else {"label": record["label"] * (record["noise"] > 0.5)}
         )
-    settings = GATED | {"publish.gate": gate}
+    settings = GATED | {"publish.gate": gate, "publish.breaker": False}
     assert any(13_000 <= m.records <= 18_000 for m in Rig(settings).send(records).drain().models)
     settings["publish.gate_warnings"] = ["leak", "label_rate"]
     rig = Rig(settings).send(records[:15_000]).drain()

@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 from stream_logit import UnavailableError
-from stream_logit.runtime.loop import Loop
-from stream_logit.runtime.pipeline import Pipeline
-from stream_logit.settings.sources import validate_settings
 from stream_logit.state.common import Counts, offsets_of
 from tests.support import audit, streams
 from tests.support.engine import Rig
@@ -111,12 +108,8 @@ def test_the_time_of_each_phase_and_the_slow_path_are_counted():
 
 def test_each_model_in_the_loop_learns_what_it_would_alone():
     records = streams.curved(3000)
-    champion = Rig({"publish.every_records": 700})
-    other = Pipeline(validate_settings({"model.bins": "*"}))
-    loop = Loop(champion.intake, [champion.pipeline, other], champion.monitor, champion.clock)
-    champion.send(records)
-    while loop.turn():
-        pass
-    for pipeline, settings in ((champion.pipeline, {}), (other, {"model.bins": "*"})):
+    rig = Rig({"publish.every_records": 700, "challengers.binned.model.bins": "*"})
+    binned = rig.send(records).drain().challengers.running["binned"]
+    for pipeline, settings in ((rig.pipeline, {}), (binned, {"model.bins": "*"})):
         found = weights_of(pipeline.live().to_unpublished_model(pipeline.settings, {}))
         assert found == unbroken_live_weights(records, settings)

@@ -119,6 +119,7 @@ def test_trees_grow_and_grow_again():
     assert loss_on(rigs[-1].models[-1], records[4000:]) < 0.85 * loss_on(linear, records[4000:])
 
 
+@pytest.mark.long
 def test_trees_whose_sample_is_too_large_to_save_are_postponed_only_once():
     settings = {"model.trees": True}
     records = streams.steady(8000, width=100)

@@ -28,7 +28,13 @@ def troubled():
     return records
 
 
+def collapsed():
+    records = streams.mixed(9000)
+    return records[:2600] + [record | {"label": 0} for record in records[2600:]]
+
+
 SETUPS = {
+    "collapsed": ({}, collapsed),
     "troubled": ({}, troubled),
     "gate": ({"publish.gate": True}, lambda: streams.mixed(5000)),
     "beyond linear": (BEYOND_LINEAR, lambda: streams.curved(2500)),

@@ -18,8 +18,9 @@ from stream_logit.records.reader import Reader
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.settings.sources import validate_settings
 from stream_logit.state.common import Origin, epoch_of
+from tests.support.breaks import orders
 from tests.support.engine import Rig
-from tests.support.offline import learn
+from tests.support.offline import learn, loss_on
 from tests.support.oracles import sigmoid
 from tests.support.processes import ROOT
 from tests.support.streams import encoded
@@ -111,6 +112,16 @@ def test_a_join_with_a_pin_and_a_rollback_behind_it_goes_on_as_it_did(name):
     assert sigmoid(joined(lambda each: each.live)) == pytest.approx(expected["live"], abs=1e-5)
     published = sigmoid(joined(lambda each: each.published))
     assert published == pytest.approx(expected["published"], abs=1e-5)
+
+
+def test_a_promoted_challenger_with_a_tripped_breaker_is_still_undone_from_its_savepoint():
+    expected = json.loads((FORMATS / "3-break/expected.json").read_bytes())
+    rig = Rig(expected["settings"], state=from_topic(FORMATS / "3-break"))
+    assert rig.look()["isTripped"] and rig.monitor.slices()
+    assert rig.pipeline.name == "binned" and rig.challengers.running["main"].learned == 9000
+    rig.send([None] * expected["learned"] + orders(3000, 2)).idle()
+    assert not rig.look()["isTripped"]
+    assert loss_on(rig.models[-1], orders(1000, 3)) < 0.55
 
 
 def test_a_saved_and_a_pickled_learner_go_on_as_they_did(monkeypatch):

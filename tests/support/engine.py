@@ -6,6 +6,7 @@ from stream_logit.base.clock import Clock
 from stream_logit.kafka.store.state_log import StateReader, StateWriter
 from stream_logit.observe.monitor import Monitor
 from stream_logit.publishing.served import Serving
+from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.checkpointer import Checkpointer
 from stream_logit.runtime.loop import Loop
 from stream_logit.runtime.memory import MemoryPartitions, MemoryStore
@@ -13,6 +14,7 @@ from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.settings.schema import Settings
 from stream_logit.settings.sources import validate_settings
 from stream_logit.sharding.exchange import Exchange
+from stream_logit.sharding.lineup import champion_settings, lineup_of
 from stream_logit.source.intake import Intake
 from stream_logit.source.join.stage import JoinState, LabelInput
 from stream_logit.state.common import offsets_of
@@ -92,22 +94,35 @@ class Rig:
         self.labels = MemoryPartitions(label_partitions, self.clock)
         self.store = MemoryStore()
         models_clock = self.clock if has_threads else None  # without one, trees grow at once
-        self.pipeline = Pipeline(self.settings, shard, self.exchange, self.serving, models_clock)
+        own = champion_settings(self.settings, state)
+        name = lineup_of(state).champion
+        self.pipeline = Pipeline(own, shard, self.exchange, self.serving, models_clock, name)
+        self.challengers = Challengers(self.pipeline, self.settings, models_clock)
         if state:
             self.pipeline.restore(state)
             self.monitor.checkpointed(shard, state, None)
             self.topic.positions |= offsets_of(state)
             if join := state.find(JoinState):
                 self.labels.positions |= join.label_offsets(self.settings.join)
+        self.challengers.start(state)
         labels = LabelInput(self.labels) if self.settings.join.topic else None
         self.intake = Intake(
-            self.settings, self.topic, self.pipeline.role, self.clock, labels, self.monitor.flooded
+            own, self.topic, self.pipeline.role, self.clock, labels, self.monitor.flooded
         )
         if state:
             state.restore_into(self.intake.stateful_parts)
         parts = (self.intake, self.pipeline, self.store, self.monitor, self.clock)
-        self.checkpointer = Checkpointer(*parts, run=run or (lambda work: work()))
-        self.loop = Loop(self.intake, [self.pipeline], self.monitor, self.clock, self.checkpointer)
+        self.checkpointer = Checkpointer(
+            *parts, run=run or (lambda work: work()), challengers=self.challengers
+        )
+        self.loop = Loop(
+            self.intake,
+            self.pipeline,
+            self.monitor,
+            self.clock,
+            self.checkpointer,
+            challengers=self.challengers,
+        )
 
     def send(self, records, partition=0, times=None):
         self.topic.send(encoded(records), partition, times)

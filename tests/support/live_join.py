@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream_logit.sharding.exchange import Contribution
+from stream_logit.sharding.exchange import contributions_of
 from stream_logit.state.common import Counts
 from tests.support import joins, streams
-from tests.support.engine import START, FakeClock, Rig
+from tests.support.engine import START, FakeClock, Rig, through_a_topic
 from tests.support.offline import loss_on
 
 NOW = 1000 * START
@@ -87,19 +87,20 @@ class LiveJoin:
                 state = rig.store.checkpoints.popleft().states[shard]
                 for other in (each for each in self.rigs if each is not rig):
                     other.monitor.checkpointed(shard, state, None)
-                    other.exchange.offer(shard, Contribution.of(state, other.settings))
+                    other.exchange.offer_all(shard, state, contributions_of(state, other.settings))
 
     def restart(self, changes=None, state=None):
-        self.rig.loop.checkpoint(release=True)
         self.settings |= changes or {}
-        served = self.rig.serving.model
-        rig = Rig(self.settings, state=state or self.rig.state, clock=self.clock)
-        if served:
-            rig.serving.offer(served)
-        for topic, log in ((rig.topic, self._sent[0][0]), (rig.labels, self._sent[1])):
-            for sent in log:
-                topic.send(*sent)
-        self.rigs = [rig]
+        for shard, former in enumerate(self.rigs):
+            former.loop.checkpoint(release=True)
+            saved = state or through_a_topic(former.checkpointer.state())
+            rig = Rig(self.settings, shard=shard, state=saved, clock=self.clock)
+            if served := former.serving.model:
+                rig.serving.offer(served)
+            for topic, log in ((rig.topic, self._sent[0][shard]), (rig.labels, self._sent[1])):
+                for sent in log:
+                    topic.send(*sent)
+            self.rigs[shard] = rig
         return self
 
     @property

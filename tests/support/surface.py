@@ -67,7 +67,9 @@ def _members(kind):
         members["fields"] = list(kind.model_fields)
     elif dataclasses.is_dataclass(kind):
         members["fields"] = [f.name for f in dataclasses.fields(kind) if f.name[0] != "_"]
-    for name in vars(kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("stream_logit.")]
+    inherited = [name for base in ours[1:] for name in vars(base) if name != "__init__"]
+    for name in dict.fromkeys([*vars(kind), *inherited]):
         special = name in ("__enter__", "__exit__") or (name == "__init__" and len(members) == 1)
         if special or not (name.startswith(("_", "model_")) or name in members.get("fields", ())):
             member = getattr(kind, name)
@@ -149,6 +151,8 @@ def short_scorer():
 
 def breaks(released, now, path=""):
     """What `now` lacks or has changed. It may offer more, but ask for no more."""
+    if released == "required" and path.endswith("/default"):
+        return []
     if isinstance(released, list) and isinstance(now, list):
         return [f"{path} lost {item}" for item in released if item not in now]
     if not (isinstance(released, dict) and isinstance(now, dict)):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from stream_logit.demo.ports import free_port
 from stream_logit.web.routes import dashboard
 from tests.support import streams
+from tests.support.breaks import BREAKS, Shards, inverted_in, orders
 from tests.support.browser import opened, plotted
 from tests.support.engine import Rig
 from tests.support.nginx import LOGIN, proxying
@@ -94,17 +95,19 @@ def test_a_day_has_its_drifts_with_dates_and_no_line_through_a_gap():
     records, rig = streams.turning(angles), rig_with()
     fed(rig, records[:10_800], 15, 60).clock.sleep(7200)
     fed(rig, records[10_800:], 15, 60)
-    with showing(rig, locale="en-GB", timezone_id="UTC") as page:
+    with showing(rig, locale="en-GB", timezone_id="Asia/Tokyo") as page:
         page.select_option("#range", "86400")
         page.reload()
         expect(page.locator("#range")).to_have_value("86400")
         expect(page.locator("#drifts li")).to_have_count(7)
-        expect(page.locator("#drifts time").last).to_have_text(re.compile(r"15 Jan 2027, \d\d:"))
+        expect(page.locator("#drifts time").last).to_have_text(re.compile(r"2027-01-15 .* UTC"))
         expect(page.locator("#lead-chart .shapelayer path")).to_have_count(7)
         trace = page.evaluate(
             "() => { const {x, y} = document.getElementById('lead-chart').data[1];"
-            " return x.map((time, at) => [time / 1000, y[at]]); }"
+            " return x.map((time, at) => [Date.parse(`${time}Z`) / 1000, y[at]]); }"
         )
+        expect(page.locator("#drifts-note")).to_have_text("7 entries; scroll for older ones")
+        assert trace[-1][0] == pytest.approx(rig.clock.now(), abs=120)
         assert 86_400 - 300 < trace[-1][0] - trace[0][0] <= 86_400
         (gap,) = [
             at
@@ -158,6 +161,71 @@ def test_long_and_right_to_left_names_can_be_read_at_320_pixels():
         assert page.locator("#drifts li").evaluate("e => getComputedStyle(e).direction") == "ltr"
         assert page.locator("#name").evaluate("e => e.getClientRects().length") == 1
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def shards_with(settings=None):
+    return Shards({"http.address": f"127.0.0.1:{free_port()}"} | (settings or {}))
+
+
+@pytest.mark.parametrize("width", [1280, 320])
+def test_the_worst_slice_comes_first_as_text_and_calibration_has_its_chart(width):
+    def named(record):
+        return record | {"country": "<img src=x>"} if record["country"] == "FR" else record
+
+    daemon = shards_with().feed(list(map(named, orders(15_000))))
+    for seed in range(1, 16):
+        daemon.feed([named(inverted_in("FR")(r)) for r in orders(1000, seed)]).leader.look()
+    with showing(daemon.leader, viewport={"width": width, "height": 800}) as page:
+        worst = page.locator("#slice-rows tr").first
+        expect(worst.locator("th")).to_have_text("country = <img src=x>")
+        expect(worst).to_have_attribute("data-level", "bad")
+        expect(page.locator("#slice-rows tr")).to_have_count(5)
+        expect(page.locator("#headline")).to_contain_text("but it is bad on some records")
+        expect(page.locator("#ratio-chart .ytick").first).to_be_visible()
+        assert 0.8 < plotted(page, "ratio-chart")[-1] < 1.25
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("#slices").evaluate("e => e.offsetWidth < e.parentNode.offsetWidth")
+        assert page.errors == []
+
+
+def test_the_breaker_leads_the_banner_and_marks_the_charts_until_the_feed_is_mended():
+    daemon = shards_with().feed(orders(15_000))
+    daemon.leader.look()
+    daemon.feed(list(map(BREAKS["all 0"], orders(8000, 1))))
+    with showing(daemon.leader, viewport={"width": 320, "height": 700}) as page:
+        expect(page.locator("#headline")).to_contain_text("The feed is broken")
+        level_is(page, "bad")
+        expect(page.locator("#version-note")).to_contain_text("held by the breaker")
+        expect(page.locator("#loss-chart")).to_contain_text("Breaker")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+        daemon.feed(orders(15_000, 2)).leader.look()
+        level_is(page, "good")
+        expect(page.locator("#drifts")).to_contain_text("The feed is mended")
+
+
+def test_a_pin_shows_beside_rejections_and_its_figures_go_with_it():
+    records = streams.flipping(30_000, 12_000)
+    records[12_000::10] = [{"label": "bad"}] * 1800
+    daemon = shards_with().feed(records[:12_000]).command("pin").feed(records[12_000:])
+    with showing(daemon.leader) as page:
+        for words in ("is pinned", "10% of the records are being rejected", "no better than"):
+            expect(page.locator("#verdict")).to_contain_text(words)
+        expect(page.locator("#version-note")).to_contain_text("pinned")
+        expect(page.locator("#read-again")).to_contain_text("stream-logit replay")
+    with showing(daemon.command("unpin").leader) as page:
+        expect(page.locator("#verdict")).to_contain_text("It has scored 0 records")
+        expect(page.locator("#loss-note")).to_have_text("not judged yet")
+        expect(page.locator("#version-note")).not_to_contain_text("pinned")
+
+
+def test_before_a_checkpoint_is_read_nothing_is_denied_and_a_frozen_broker_is_not_idle():
+    with showing(rig := rig_with()) as page:
+        expect(page.locator("#version-note")).to_have_text("not known yet")
+        expect(page.locator("#loss-note")).to_have_text("not known yet")
+        expect(page.locator("#verdict")).not_to_contain_text("No model")
+        rig.send(streams.steady(5000)).idle().monitor.note_asking_kafka()
+        rig.clock.sleep(12)
+        expect(page.locator("#headline")).to_have_text("Kafka is not answering")
 
 
 def test_behind_nginx_with_tls_a_password_and_a_prefix_without_its_slash(tmp_path):

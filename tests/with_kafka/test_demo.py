@@ -112,6 +112,7 @@ def test_the_demo_of_late_labels_also_runs_in_process(tmp_path):
         demo.stop()
 
 
+@pytest.mark.long
 def test_the_broker_keeps_its_data_and_leaves_no_jvm_even_when_killed(tmp_path):
     local_broker(tmp_path)
     arguments = ("--port", port := free_port(), "--data-dir", tmp_path / "daten ü")

@@ -68,7 +68,7 @@ def test_an_import_says_what_it_reads_again_can_skip_it_and_writes_the_file(
     early = run(settings, 1000)
     cli("export", file := tmp_path / "backup.npz", settings)
     kafka.send(topic, [record | {"label": 1} for record in RECORDS[1000:3000]])
-    run(settings, 3000)
+    run(settings | {"publish.breaker": False}, 3000)
     said = cli("import", file, "--yes", settings)
     assert (
         "partition 0 from offset 1,000. So about 2,000 records" in said.err

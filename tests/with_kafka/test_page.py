@@ -132,9 +132,8 @@ def test_totals_charts_and_drifts_survive_a_restart_and_show_on_a_standby(kafka,
             expect(page.locator("#learned")).to_have_text("9,000")
             expect(page.locator("#learned-note")).to_have_text("1 rejected")
             expect(page.locator("#drifts")).to_contain_text("Drift at record 6,")
-            assert (
-                page.evaluate("document.getElementById('lead-chart').data[0].x[0] / 1000") < stopped
-            )
+            first = "Date.parse(`${document.getElementById('lead-chart').data[0].x[0]}Z`) / 1000"
+            assert page.evaluate(first) < stopped
         assert daemon.metric("model_records", outcome="learned") == 9000
         assert daemon.metric("auc", model="published") == heir.metric("auc", model="published")
 

@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+import stream_logit_scorer
 import trustme
 from confluent_kafka import admin
 from cryptography.hazmat.primitives import serialization
@@ -141,6 +142,7 @@ def test_it_runs_with_only_the_documented_acls(secured, start, cli, tmp_path, wa
     assert PASSWORD not in daemon.log + str([cli(*command, settings) for command in commands])
 
 
+@pytest.mark.long
 def test_a_join_needs_only_to_read_the_label_topic_too(secured, start):
     topic, (events, labels) = allowed_topic(secured), joins.clicks_and_labels(500)
     secured.kafka.send(topic, joins.messages(events))
@@ -269,3 +271,39 @@ def test_where_it_may_not_create_the_history_it_runs_without_until_there_is_one(
     secured.kafka.create(f"{topic}.history", 2, cleanup_policy="compact")
     assert "Pinned version" in cli("pin", settings).out
     assert daemon.metric("warnings", kind="no_history") == 0
+
+
+@pytest.mark.long
+def test_the_small_scorers_follower_needs_only_to_read_its_topic(secured):
+    topic = secured.kafka.create(cleanup_policy="compact")
+    producer = secured.kafka.producer()
+    headers = {"version": "1", "parts": "1"}
+    producer.produce(topic, b'{"format": 1, "intercept": 2}', b"0", headers=headers)
+    producer.flush()
+    login = {
+        "security.protocol": "SASL_SSL",
+        "ssl.ca.location": secured.trusted,
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": "app",
+        "sasl.password": PASSWORD,
+    }
+
+    def first_model(client):
+        address = secured.at["LOGIN"]
+        with stream_logit_scorer.ModelFollower(topic, address, client=client) as follower:
+            return follower.wait()
+
+    with pytest.raises(stream_logit_scorer.StreamLogitError, match="Check the sasl properties"):
+        first_model(login | {"sasl.password": "wrong"})
+    with pytest.raises(stream_logit_scorer.StreamLogitError, match="Grant this user Read"):
+        first_model(login)
+    resource = (admin.ResourceType.TOPIC, topic, admin.ResourcePatternType.LITERAL)
+    grant = ("User:app", "*", admin.AclOperation.READ, admin.AclPermissionType.ALLOW)
+    for granted in secured.kafka.admin.create_acls([admin.AclBinding(*resource, *grant)]).values():
+        granted.result()
+    wait_for(
+        lambda: secured.kafka.admin.describe_acls(
+            admin.AclBindingFilter(*resource, *grant)
+        ).result()
+    )
+    assert first_model(login).intercept == 2

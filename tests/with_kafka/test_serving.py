@@ -37,8 +37,9 @@ def test_predict_explains_a_record_or_a_list(kafka, on, start):
     daemon = start(on(kafka.filled(RECORDS)))
     model = daemon.until_published(2000)
     one = daemon.post("/predict?explain=9", json={"city": "Oslo"}).json()
-    assert one["explanation"] == [["city=Oslo", model["categorical"]["city"]["Oslo"]]]
-    assert (one["rest"], one["intercept"]) == (0, model["intercept"])
+    mean = model["field_means"]["categorical"]["city"]
+    assert one["explanation"] == [["city=Oslo", model["categorical"]["city"]["Oslo"] - mean]]
+    assert (one["rest"], one["intercept"]) == (mean, model["intercept"])
     many = daemon.post("/predict?explain=2", json=RECORDS[:50]).json()
     for record, pairs, rest in zip(RECORDS, many["explanations"], many["rests"], strict=False):
         logit = many["intercept"] + rest + pairs[0][1] + pairs[1][1]

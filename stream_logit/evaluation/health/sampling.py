@@ -1,6 +1,6 @@
 """Tallies the fields of some records in each block.
 
-A tenth of the records show which fields are there, and how large. Leaks are looked for in those
+A tenth of the records show which fields are there, and their values. Leaks are looked for in those
 whose label differs from the one before: that takes every rare positive, and a field that merely
 changes with the time of a burst does not pass for a leak.
 """
@@ -10,29 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.compiled.functions import clamp, log
+from stream_logit.compiled.functions import clamp
 from stream_logit.compiled.hash_index import place_of
 from stream_logit.compiled.jit import called, inline, kernel
-from stream_logit.compiled.words import (
-    copy_bytes,
-    first_zero_byte,
-    fold,
-    hash_bytes,
-    word_at,
-)
+from stream_logit.compiled.words import copy_bytes, fold, hash_bytes
 from stream_logit.evaluation.health.table import (
     ABOVE,
     AT,
     BELOW,
+    CATEGORY_BITS,
     CELLS,
     FIRST_CATEGORY,
+    LEAST_CATEGORY,
     MAX_FIELDS,
     PATH_BYTES,
+    RECENT_VALUES,
     WORDS,
     FieldTables,
 )
 from stream_logit.evaluation.health.votes import close_block
 from stream_logit.records.batch import Batch
+from stream_logit.records.names import end_of_field
 
 _ONE_IN = 10
 _MOST_PAIRED = 50  # of each class, until they have been judged
@@ -56,7 +54,7 @@ def tally(fields: FieldTables, batch: Batch, first: int) -> int:
         paired = progress.positives_paired if label else progress.negatives_paired
         is_paired = label != progress.last_label and paired < _MOST_PAIRED
         progress.last_label = label
-        if is_sampled or is_paired:
+        if not progress.is_resting and (is_sampled or is_paired):
             progress.sampled += is_sampled
             progress.positives_paired += is_paired * label
             progress.negatives_paired += is_paired * (1 - label)
@@ -75,19 +73,28 @@ def _tally_record(
     for entry in range(np.uint64(batch.bounds[record]), np.uint64(batch.bounds[record + 1])):
         row = _row_of(fields, batch, entry)
         block = fields.block[row]
-        value = batch.values[entry]
         if row == 0 or block.last_record == fields.progress[0].records:
             continue  # of a list or a text, the first value counts
         block.last_record = fields.progress[0].records
         if is_sampled:
-            block.present += 1
-            if abs(value) > 0:
-                size = log(abs(value)) * (1 / math.log(2))
-                block.sizes += 1
-                block.size_sum += size
-                block.size_squares += size * size
+            _sample_value(fields, batch, entry, row)
         if is_paired:
             _tally_by_class(fields, batch, entry, row, batch.labels[record])
+
+
+@inline
+def _sample_value(fields: FieldTables, batch: Batch, entry: int, row: int) -> None:
+    block = fields.block[row]
+    value = batch.values[entry]
+    if math.isnan(value):
+        value = (np.int64(batch.keys[entry] >> np.uint64(64 - CATEGORY_BITS)) + 1) * LEAST_CATEGORY
+    else:
+        value = clamp(value, 1e100)
+    block.present += 1
+    block.records += 1
+    if block.nonzero < RECENT_VALUES:
+        fields.recent[row, int(block.nonzero)] = value
+    block.nonzero += value != 0
 
 
 @inline
@@ -121,12 +128,7 @@ def _row_of(fields: FieldTables, batch: Batch, entry: int) -> int:
     start = batch.names.starts[entry] + 1
     end = batch.names.ends[entry]
     if math.isnan(batch.values[entry]):
-        mark = start
-        passed = 8
-        while passed == 8 and mark < end:
-            passed = first_zero_byte(~word_at(data, mark))
-            mark += passed
-        end = min(mark, end)
+        end = end_of_field(data, start, end)
     key = hash_bytes(data, start, end, 0)
     row = np.int64(fields.places[place_of(fields.places, fields.keys, key)])
     return int(row) if row else _admit(fields, key, data, start, end)

@@ -8,10 +8,11 @@ from stream_logit.compiled.jit import Bytes, Flags, Floats, Keys, Slots, Table
 from stream_logit.compiled.words import SLACK
 from stream_logit.model.features import MAX_NAME_BYTES
 
+BLOCK_RECORDS = 1000
 MAX_FIELDS = 2048
 BLANK = MAX_FIELDS + 1  # a row that is never used, and is copied to clear another
 PATH_BYTES = MAX_NAME_BYTES + SLACK
-LEAK, MISSING, RESCALED, NEW = range(4)
+LEAK, MISSING, CHANGED, NEW = range(4)
 MORE_POSITIVES, FEWER_POSITIVES = range(2)  # the columns that row 0 uses
 # A record falls in one cell of a field: by its number's side of the cut, or by its category's hash.
 BELOW = 0
@@ -20,16 +21,25 @@ ABOVE = 2
 WORDS = 3
 FIRST_CATEGORY = 4
 CELLS = 256
+# The samples of a field's values. A category stands there as its hash, scaled beyond any number.
+PAST_VALUES = 128
+RECENT_VALUES = 64
+LEAST_CATEGORY = 2.0**600
+CATEGORY_BITS = 48
 
 
 def _floats(names: str) -> np.dtype[np.void]:
     return np.dtype([(name, np.float64) for name in names.split()])
 
 
-# `share` is of the records that have the field, and `size` the mean of log2 |x| where x is not 0.
-# `scatter` is how much the size, or the label's share, varies from block to block.
-USUAL = _floats("share size scatter blocks cut path_length")
-_BLOCK = _floats("present sizes size_sum size_squares last_record")
+# `share` is of the records that have the field, and `last_share` waits a block to be part of it.
+# `scatter` is how much the distance, or the label's share, varies from block to block. `foretold`
+# is the share of labels that the field alone gives.
+USUAL = _floats(
+    "share last_share nonzero_share distance scatter blocks past_values next_value "
+    "foretold cut path_length"
+)
+_BLOCK = _floats("present records nonzero tested_records tested_nonzero last_record")
 _CLASS = _floats("present numbers sum squares least most")
 _PROGRESS = np.dtype(
     [
@@ -44,7 +54,11 @@ _PROGRESS = np.dtype(
             "last_label",
             "negatives_paired",
             "positives_paired",
+            "leak_tests",
+            "paired_since",
+            "leak_free_until",
             "rows",
+            "is_resting",
             "has_overflowed",
             "has_news",
         )
@@ -66,6 +80,9 @@ class FieldTables(NamedTuple):
     standing: Flags
     now: Floats
     block: Table
+    past: Floats
+    recent: Floats
+    ranks: Floats  # room for one test's counts
     by_class: Table
     cells: Bytes
     progress: Table
@@ -85,6 +102,9 @@ class FieldTables(NamedTuple):
             np.zeros((rows, 4), np.bool_),
             np.zeros((rows, 4)),
             np.zeros(rows, _BLOCK),
+            np.zeros((rows, PAST_VALUES)),
+            np.zeros((rows, RECENT_VALUES)),
+            np.zeros((PAST_VALUES + 2, 3)),
             np.zeros((rows, 2), _CLASS),
             np.zeros((rows, 2, CELLS), np.uint8),
             progress,

@@ -9,9 +9,17 @@ from typing import Any
 from stream_logit.compiled.hash_index import place_of
 from stream_logit.compiled.jit import called, inline
 from stream_logit.compiled.words import copy_bytes
+from stream_logit.evaluation.health.distribution import (
+    distance_from_the_past,
+    has_enough_values,
+    margin_of,
+    take_as_usual,
+)
 from stream_logit.evaluation.health.table import (
     BLANK,
+    BLOCK_RECORDS,
     CELLS,
+    CHANGED,
     FEWER_POSITIVES,
     LEAK,
     MAX_FIELDS,
@@ -19,25 +27,29 @@ from stream_logit.evaluation.health.table import (
     MORE_POSITIVES,
     NEW,
     PATH_BYTES,
-    RESCALED,
+    RECENT_VALUES,
     WORDS,
     FieldTables,
 )
 
 _WARM_BLOCKS = 4
+_BLOCKS_BEFORE_RESTS = 100
 _FOLLOWING = 0.05
 # Shares of the records that have a field.
 _COMMON = 0.1
 _RARE = 0.02
-_LEAST_SIZES = 5
-_LEAST_DOUBLINGS = 3.0
 _ODDS_RATIO = 2.5
 _RATE_EVIDENCE = 12.0
+_RATE_FOLLOWING = 0.4  # so that a daily cycle leaves what is usual only a little behind
+_RATE_DEVIATIONS = 7
+_CHANCE_SCATTER = 4
 # A leak is wrong for 0.5% of the records, and the best honest field for 6%.
 _IF_RIGHT = math.log(0.995 / 0.94)
 _IF_WRONG = math.log(0.005 / 0.06)
 _LEAK_EVIDENCE = 8.0
 _LEAST_PAIRED = 10
+_FIRST_LEAK_TESTS = 3
+HONEST = 0.9  # a field that used to give fewer of the labels did not leak then
 
 
 @called
@@ -45,19 +57,35 @@ def close_block(fields: FieldTables) -> None:
     """Vote on the label rate and on every field, and start the next block."""
     progress = fields.progress[0]
     progress.blocks += 1
-    has_pairs = min(progress.negatives_paired, progress.positives_paired) >= _LEAST_PAIRED
     _judge_label_rate(fields)
+    if progress.is_resting:
+        progress.is_resting = 0
+    else:
+        _judge_fields(fields)
+    progress.in_block = progress.sampled = progress.positives = 0
+
+
+@inline
+def _judge_fields(fields: FieldTables) -> None:
+    """Vote on every field. If all is calm in a long stream, the next block is passed over."""
+    progress = fields.progress[0]
+    has_pairs = min(progress.negatives_paired, progress.positives_paired) >= _LEAST_PAIRED
+    suspicion = 0.0
     for row in range(1, progress.rows):
         _judge_presence(fields, row)
-        if fields.block[row].sizes >= _LEAST_SIZES:
-            _judge_size(fields, row)
+        if has_enough_values(fields.usual[row], fields.block[row]):
+            _judge_values(fields, row)
         if has_pairs:
             _judge_leak(fields, row)
+        for kind in range(4):
+            suspicion += fields.suspicion[row, kind] * (not fields.standing[row, kind])
     if has_pairs:
-        progress.negatives_paired = progress.positives_paired = 0
-    progress.in_block = progress.sampled = progress.positives = 0
+        _end_leak_test(fields)
     if progress.rows > MAX_FIELDS // 2:
         _drop_rare_fields(fields)
+    # Shorter blocks are those of many shards, which have no time to spare.
+    may_rest = progress.blocks >= _BLOCKS_BEFORE_RESTS and progress.block_size == BLOCK_RECORDS
+    progress.is_resting = may_rest and has_pairs and suspicion == 0
 
 
 @called
@@ -84,36 +112,37 @@ def _judge_presence(fields: FieldTables, row: int) -> None:
         least = _RARE if standing[row, NEW] else 0.9 if progress.has_overflowed else _COMMON
         _vote(fields, row, NEW, 0.5 if share >= max(least, 10 * usual.share) else -0.5)
     if fields.suspicion[row, MISSING] == fields.suspicion[row, NEW] == 0:
-        usual.share += (share - usual.share) * max(1 / progress.blocks, _FOLLOWING)
+        # A block late, since the one in which a change begins looks nearly as usual.
+        is_warm = progress.blocks > _WARM_BLOCKS
+        settled = usual.last_share if is_warm else share
+        usual.share += (settled - usual.share) * max(1 / progress.blocks, _FOLLOWING)
+        usual.last_share = share
+    else:
+        usual.last_share = usual.share
 
 
 @inline
-def _judge_size(fields: FieldTables, row: int) -> None:
+def _judge_values(fields: FieldTables, row: int) -> None:
+    """Vote on whether the field's values are further from its past than they usually are."""
     block = fields.block[row]
     usual = fields.usual[row]
-    size = block.size_sum / block.sizes
-    variance = max(block.size_squares / block.sizes - size * size, 0)
-    noise = math.sqrt(max(usual.scatter, variance / block.sizes))
-    change = size - usual.size
-    block.sizes = block.size_sum = block.size_squares = 0
-    fields.now[row, RESCALED] = size
+    distance = distance_from_the_past(fields, row)
     if usual.blocks >= _WARM_BLOCKS:
-        least = max(_LEAST_DOUBLINGS, 4 * noise) / (2 if fields.standing[row, RESCALED] else 1)
-        _vote(fields, row, RESCALED, 0.5 if abs(change) > least else -0.5)
-        # The block in which a change begins must not pass for the usual scatter.
-        change = min(max(change, -1 - 2 * noise), 1 + 2 * noise)
-    if fields.suspicion[row, RESCALED] == 0:
-        usual.blocks += 1
-        weight = max(1 / usual.blocks, _FOLLOWING)
-        usual.size += weight * change
-        usual.scatter += weight * (change * change * (usual.blocks > 1) - usual.scatter)
+        margin = margin_of(fields, row) / (2 if fields.standing[row, CHANGED] else 1)
+        _vote(fields, row, CHANGED, 0.5 if distance > usual.distance + margin else -0.5)
+    if fields.suspicion[row, CHANGED] == 0:
+        take_as_usual(fields, row, distance)
+    block.tested_records = block.records
+    block.tested_nonzero = block.nonzero
+    block.records = block.nonzero = 0
 
 
 @inline
 def _judge_label_rate(fields: FieldTables) -> None:
-    """Vote on whether the share of positives has changed.
+    """Vote on whether the share of positives has jumped.
 
-    It is a CUSUM for odds that are `_ODDS_RATIO` times the usual, damped where labels are bursty.
+    It is a CUSUM for odds that are `_ODDS_RATIO` times those of the last blocks. Where the share
+    swings by itself, as with bursts or the time of day, the jump must be larger.
     """
     usual = fields.usual[0]
     size = fields.progress[0].in_block
@@ -124,7 +153,11 @@ def _judge_label_rate(fields: FieldTables) -> None:
     share = positives / size
     if usual.blocks >= _WARM_BLOCKS:
         doubt = max(usual.scatter, 1) * (1 + 10 / (expected * usual.blocks))
-        for kind, ratio in ((MORE_POSITIVES, _ODDS_RATIO), (FEWER_POSITIVES, 1 / _ODDS_RATIO)):
+        swing = math.sqrt(
+            max(usual.scatter - _CHANCE_SCATTER, 0) / expected
+        )  # in log odds, beyond chance
+        least = max(_ODDS_RATIO, math.exp(min(_RATE_DEVIATIONS * swing, 5)))
+        for kind, ratio in ((MORE_POSITIVES, least), (FEWER_POSITIVES, 1 / least)):
             evidence = positives * math.log(ratio) - size * math.log(1 + rate * (ratio - 1))
             _vote(fields, 0, kind, min(max(evidence / doubt / _RATE_EVIDENCE, -0.5), 0.5))
             fields.now[0, kind] += (share - fields.now[0, kind]) * (0.9 if expected > 20 else 0.7)
@@ -132,13 +165,14 @@ def _judge_label_rate(fields: FieldTables) -> None:
     is_standing = fields.standing[0, MORE_POSITIVES] or fields.standing[0, FEWER_POSITIVES]
     if suspicion < 0.25 and not is_standing:
         usual.blocks += 1
-        weight = max(1 / usual.blocks, min(_FOLLOWING, expected / 100))
         change = share - usual.share
-        usual.share += weight * change
         # Against what independent labels would give.
         middle = (usual.share + share) / 2
         surprise = change * change * size / max(middle * (1 - middle), 1 / size)
         surprise = surprise if usual.blocks > 1 else 1.0
+        usual.share += change * max(1 / usual.blocks, min(_RATE_FOLLOWING, expected / 100))
+        if usual.blocks > _WARM_BLOCKS:  # the block in which a jump begins is no usual swing
+            surprise = min(surprise, 9 * max(usual.scatter, 1))
         usual.scatter += (surprise - usual.scatter) * max(1 / usual.blocks, _FOLLOWING)
 
 
@@ -163,8 +197,27 @@ def _judge_leak(fields: FieldTables, row: int) -> None:
     count = progress.negatives_paired + progress.positives_paired
     fields.now[row, LEAK] = 1 - wrong / count
     _vote(fields, row, LEAK, ((count - wrong) * _IF_RIGHT + wrong * _IF_WRONG) / _LEAK_EVIDENCE)
+    usual = fields.usual[row]
+    if progress.leak_tests < _FIRST_LEAK_TESTS:
+        usual.foretold = max(usual.foretold, fields.now[row, LEAK])
+    elif fields.suspicion[row, LEAK] == fields.suspicion[row, MISSING] == 0:
+        usual.foretold += (fields.now[row, LEAK] - usual.foretold) * _FOLLOWING
     _clear(negatives)
     _clear(positives)
+
+
+@inline
+def _end_leak_test(fields: FieldTables) -> None:
+    """Start the next test. Unless a new leak is suspected, the records before this one had none."""
+    progress = fields.progress[0]
+    is_suspected = False
+    for row in range(1, progress.rows):
+        is_suspected |= fields.suspicion[row, LEAK] > 0 and fields.usual[row].foretold < HONEST
+    if not is_suspected:
+        progress.leak_free_until = progress.paired_since
+    progress.paired_since = progress.records
+    progress.leak_tests += 1
+    progress.negatives_paired = progress.positives_paired = 0
 
 
 @inline
@@ -226,6 +279,11 @@ def _move(fields: FieldTables, row: int, to: int) -> None:
         fields.suspicion[to, kind] = fields.suspicion[row, kind]
         fields.standing[to, kind] = fields.standing[row, kind]
         fields.now[to, kind] = fields.now[row, kind]
+    for place in range(int(fields.usual[row].past_values)):
+        fields.past[to, place] = fields.past[row, place]
+    recent = max(fields.block[row].nonzero, fields.block[row].tested_nonzero)
+    for place in range(int(min(recent, RECENT_VALUES))):
+        fields.recent[to, place] = fields.recent[row, place]
     fields.keys[to] = fields.keys[row]
     fields.usual[to] = fields.usual[row]
     fields.block[to] = fields.block[row]

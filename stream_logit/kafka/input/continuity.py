@@ -64,7 +64,7 @@ def with_saved_settings(given: Settings, state: State) -> Settings:
 
     A field is ignored if either of the two ignores it.
     """
-    wanted = ("model.", "metrics.", "rejected.", "publish.topic")
+    wanted = ("model.", "challengers", "metrics.", "rejected.", "publish.topic")
     keys = [key for key, _ in every_setting() if key.startswith(wanted)]
     keys += [f"records.{name}" for name in FieldSettings.model_fields]
     part = state.find(SavedSettings)

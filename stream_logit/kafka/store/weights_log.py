@@ -1,72 +1,28 @@
 """Published models in a compacted partition, keyed by part."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from stream_logit.base.errors import StreamLogitError
 from stream_logit.kafka.client.cluster import Cluster
 from stream_logit.kafka.store.tail import Tail
+from stream_logit.model.assembler import VersionAssembler
 from stream_logit.model.parts import join_parts, split_model
 from stream_logit.model.published import Model
 
 Headers = list[tuple[str, bytes]]
-_NAME = re.compile(rb'"name": ?"([^"]*)"')  # a model's first such member is its own name
 
 
-class WeightsReader:
-    """Assembles the newest published model from the weights topic's messages, given in order.
-
-    Only all the parts of one version make a model. With a `name`, other models are passed over.
-    Without one, the model is that of `last_writer`, the name in the last message.
-    """
-
-    def __init__(self, topic: str, name: str | None = None) -> None:
-        self._topic = topic
-        self.name = name
-        self.last_writer: str | None = None
-        self.most_parts = 0
-        self._forget_versions()
-
-    def _forget_versions(self) -> None:
-        self._coming: dict[bytes, bytes] = {}
-        self._whole: list[bytes] = []
-        self.highest_version = 0
-        self.whole_version = 0
+class WeightsReader(VersionAssembler):
+    """Builds the newest published model from the records of the weights topic, given in order."""
 
     def add(self, record: Any) -> None:
-        if record.value is None:
-            return
-        headers = dict(record.headers)
-        try:
-            version = int(headers["version"])
-            parts = int(headers["parts"])
-        except (KeyError, TypeError, ValueError):
-            raise StreamLogitError(
-                f"The topic {self._topic} holds messages that are not stream-logit models. "
-                "Check publish.topic."
-            ) from None
-        self.most_parts = max(self.most_parts, parts)
-        found = _NAME.search(record.value)
-        writer = found[1].decode(errors="replace") if found else None
-        if not self.name and writer != self.last_writer:
-            self._forget_versions()
-        self.last_writer = writer
-        if self.name and writer != self.name:
-            return
-        if version > self.highest_version:
-            self.highest_version = version
-            self._coming = {}
-        if version == self.highest_version:
-            self._coming[record.key] = record.value
-            if len(self._coming) == parts:
-                self.whole_version = version
-                self._whole = list(self._coming.values())
+        """Take in one of kafka-python's records."""
+        self.add_message(record.key, record.value, dict(record.headers))
 
     def model(self) -> Model | None:
         """Return the newest version whose parts have all arrived, or None."""
-        source = f"The topic {self._topic}"
-        parts = [Model.from_json(part, source) for part in self._whole]
+        source = f"The topic {self.topic}"
+        parts = [Model.from_json(part, source) for part in self.whole_parts]
         return join_parts(parts) if parts else None
 
 

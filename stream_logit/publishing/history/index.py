@@ -39,15 +39,16 @@ class Kept(BaseModel):
 
 
 class Command(BaseModel):
-    """A request to roll back, pin or unpin.
+    """A request to roll back, pin, unpin, accept a change in the data, or promote a `challenger`.
 
     For a rollback, `offsets` say where reading goes on in the topic with the id `topic_id`.
     """
 
-    kind: Literal["rollback", "pin", "unpin"]
+    kind: Literal["rollback", "pin", "unpin", "accept", "promote"]
     version: int | None = None
     offsets: dict[int, int] = {}
     topic_id: str | None = None
+    challenger: str | None = None
 
 
 class Answer(BaseModel):

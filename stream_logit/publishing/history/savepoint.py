@@ -16,6 +16,8 @@ from stream_logit.model.published import Model
 from stream_logit.publishing.candidate import Candidate
 from stream_logit.publishing.history.index import Kept
 from stream_logit.settings.schema import Settings
+from stream_logit.sharding.lineup import lineup_of, without_challengers
+from stream_logit.state.breaks import Break, before_the_break
 from stream_logit.state.codec import State
 from stream_logit.state.common import Counts
 from stream_logit.state.part import OnRollback, Part
@@ -72,7 +74,8 @@ def state_of_candidate(state: State, candidate: Candidate, settings: Settings) -
     The mean of several shards, or a model that passed the gate, differs from the learner's own
     weights. The candidate's weights then replace them.
     """
-    learned = state.only(OnRollback.RESTORE)
+    state = before_the_break(state)
+    learned = _to_keep(state)
     if candidate.uses is None or state.get(LearnerState).is_settling:
         return learned
     learner = Learner(settings.model, settings.features)
@@ -86,10 +89,17 @@ def state_of_served(state: State, model: Model, settings: Settings) -> State:
 
     If the learner differs from that model, the saved learner is warm-started from the model.
     """
-    learned = state.only(OnRollback.RESTORE)
-    if settings.model.shards == 1 and model.records == state.get(Counts).learned:
+    records = (state.find(Break) or state.get(Counts)).learned
+    state = before_the_break(state)
+    learned = _to_keep(state)
+    if settings.model.shards == 1 and model.records == records:
         return learned
     learner = Learner(settings.model, settings.features)
     start = Snapshot.served(as_learned(model, learner.rules), settings.model)
     learner.start_from(start, state.get(LearnerState).steps)
     return learned.with_all_of(State.saved_by(learner.stateful_parts))
+
+
+def _to_keep(state: State) -> State:
+    """Return the parts that a rollback restores, with the name of the model that they are of."""
+    return without_challengers(state.only(OnRollback.RESTORE), lineup_of(state).champion)

@@ -40,6 +40,8 @@ class LearningRules(RecordRules):
     A scorer needs no such rules, since the model has no weight for what was left out.
     """
 
+    settings: FieldSettings
+
     def __init__(
         self,
         settings: FieldSettings,

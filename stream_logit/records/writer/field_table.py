@@ -126,7 +126,7 @@ class FieldTable:
             return s.DELETE_MARK, path, 1, field, False
         found = Found()
         if not rules.admits_key(found, path, key):
-            self._noticed.personal_values(found.personal)
+            self._noticed.personal_keys(found.personal)
             return s.SKIP, "", depth + 1, field, False
         if within == s.RECORD and len(key) < MAX_NAME_BYTES // 4 and rules.is_ordinary(key):
             decision = s.AUTO, key, depth + 1, self._twins.setdefault(key, field), False

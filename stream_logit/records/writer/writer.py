@@ -54,6 +54,10 @@ class Writer:
         for text in (*texts, b"true", b"True", b"false", b"False"):
             state["special_starts"][min(len(text), 31)] |= np.uint64(1 << text[0] % 64)
 
+    def forget_fields(self) -> None:
+        """Decide anew on each field and label that comes."""
+        self._table.clear()
+
     def write(self, count: int, run: Callable[[int, int], int]) -> Written:
         """Run a decoder's kernel over `count` messages, and return what became of them.
 

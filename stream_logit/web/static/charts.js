@@ -1,6 +1,7 @@
 // The charts. No text from a record ever reaches Plotly, which would read it as markup.
 
 import { LEADS } from "./panels.js";
+import { isoTime } from "./text.js";
 
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const MOST_POINTS = 450;
@@ -45,7 +46,7 @@ function thinned(points) {
 
 export function drawHistory(points, { drifts, marks, join, shards, quality: { lead } }) {
   const shown = thinned(points);
-  const times = shown.map((point) => new Date(point.time * 1000));
+  const times = shown.map((point) => isoTime(point.time));
   const line = (key, name, hue, style = {}, more = {}) => ({
     x: times,
     y: shown.map((point) => point[key] ?? null),
@@ -56,8 +57,8 @@ export function drawHistory(points, { drifts, marks, join, shards, quality: { le
   });
   const upright = (events, name, hue, dash) => events.filter(({ time }) => time >= points[0]?.time).map(({ time }, at) => ({
     type: "line",
-    x0: new Date(time * 1000),
-    x1: new Date(time * 1000),
+    x0: isoTime(time),
+    x1: isoTime(time),
     yref: "paper",
     y0: 0,
     y1: 1,
@@ -68,10 +69,13 @@ export function drawHistory(points, { drifts, marks, join, shards, quality: { le
   const shapes = [
     ...upright(drifts, "Drift", "drift", "dot"),
     ...upright(marks.filter(({ kind }) => kind === "rollback"), "Rollback", "bad", "solid"),
-    ...upright(marks.filter(({ kind }) => kind !== "rollback"), "Pin, unpin", "text", "dashdot"),
+    ...upright(marks.filter(({ kind }) => kind === "breaker"), "Breaker", "bad", "dash"),
+    ...upright(marks.filter(({ kind }) => kind.endsWith("pin")), "Pin, unpin", "text", "dashdot"),
+    ...upright(marks.filter(({ kind }) => kind === "accept"), "Accept", "text", "dash"),
+    ...upright(marks.filter(({ kind }) => kind === "promote"), "Promotion", "text", "solid"),
   ];
   const span = points.length ? points.at(-1).time - points[0].time : 0;
-  const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%b %e, %H:%M:%S" };
+  const x = { type: "date", nticks: 5, tickformat: span > 1200 ? "%H:%M" : "%H:%M:%S", hoverformat: "%b %e, %H:%M:%S UTC", title: { text: "UTC", standoff: 4 } };
   const empty = join ? NO_WINDOW : "No records yet";
   const live = (key) => (join ? line(key, "Live (flatters)", "live", { dash: "dot" }) : line(key, "Live", "live"));
 
@@ -87,6 +91,10 @@ export function drawHistory(points, { drifts, marks, join, shards, quality: { le
     live("live_log_loss"),
     line("baseline_log_loss", "Guessing", "baseline", { dash: "dash" }),
   ], { x, y: { rangemode: "tozero", hoverformat: ".3r" }, shapes, empty });
+  draw("ratio-chart", [
+    line("published_calibration_ratio", "Published", "published", { width: 2.5 }),
+    { ...line(null, "Perfect", "baseline", { width: 1, dash: "dash" }), y: shown.map(() => 1), meta: "guide", hoverinfo: "skip" },
+  ], { x, y: { rangemode: "tozero", hoverformat: ".2f" }, shapes, empty: UNJUDGED });
   draw("step-chart", [
     line("floor", "Floor in effect", "live", { shape: "hv", width: 2.5 }),
     line("alpha", "Alpha", "baseline", { shape: "hv", width: 1 }),
@@ -140,6 +148,23 @@ export function drawLanes({ lanes, floor, shards }) {
     x: { type: "category", tickangle: -35 },
     y: { range: [0, 1], tickformat: ".0%" },
     empty: floor != null ? `The floor is fixed at ${floor}` : shards.owned.length ? "No records yet" : "Not learning here",
+  });
+}
+
+const HUES = ["published", "live", "drift", "bad"];
+
+// A challenger's name has only letters, digits, hyphens and underscores.
+export function drawDifferences(models) {
+  draw("difference-chart", models.slice(1).map(({ name, course }, at) => ({
+    x: course.map(([records]) => records),
+    y: course.map(([, share]) => share),
+    name,
+    mode: "lines+markers",
+    line: { color: color(HUES[at % HUES.length]), width: 2, dash: at < HUES.length ? "solid" : "dot" },
+  })), {
+    x: { title: { text: "records compared", standoff: 6 }, hoverformat: ",d" },
+    y: { rangemode: "tozero", zeroline: true, zerolinecolor: color("baseline"), tickformat: PERCENT, hoverformat: "+.1%" },
+    empty: "No records have been compared yet",
   });
 }
 

@@ -1,6 +1,6 @@
 // Asks the daemon for news once a second, and keeps the history that it has sent.
 
-import { drawCalibration, drawDelays, drawHistory, drawLanes, drawThresholds } from "./charts.js";
+import { drawCalibration, drawDelays, drawDifferences, drawHistory, drawLanes, drawThresholds } from "./charts.js";
 import { showPanels, showVerdict } from "./panels.js";
 import { age, byId } from "./text.js";
 
@@ -39,6 +39,7 @@ function render() {
   showPanels(latest, history.at(-1)?.rate);
   drawHistory(history.filter((point) => latest.time - point.time <= range.value), latest);
   if (latest.join) drawDelays(latest.join.delays);
+  if (latest.models.length) drawDifferences(latest.models);
   drawLanes(latest);
   drawCalibration(latest.quality.calibration);
   drawThresholds(latest.quality);
@@ -81,7 +82,7 @@ async function refresh() {
     if (!latest?.records || wasSetBack) history = [];
     [latest, heardAt] = [answer, Date.now()];
     remember(answer.history, answer.time);
-    showVerdict(answer.verdict, answer.also);
+    showVerdict(answer.verdict, answer.also, answer.further);
     render();
   } else {
     const when = heardAt ? `The figures below are from ${age((Date.now() - heardAt) / 1000)}. ` : "";

@@ -1,6 +1,6 @@
 // Everything but the charts.
 
-import { age, byId, count, decimal, element, fill, percent, say, sentence, short, span } from "./text.js";
+import { age, byId, count, decimal, element, fill, moment, percent, say, sentence, short, span } from "./text.js";
 
 // By the measure that suits the share of positives: its name, how it is shown, and what guessing gets.
 export const LEADS = {
@@ -15,22 +15,37 @@ function tile(id, value, note, level = "") {
   byId(`${id}-note`).textContent = note;
 }
 
-export function showVerdict({ level, headline, detail }, also) {
+function showFact(id, fact) {
+  byId(id).hidden = !fact;
+  byId(id).dataset.level = fact?.level;
+  say(`${id}-headline`, fact ? `${fact.headline}.` : "");
+  say(`${id}-detail`, fact?.detail ?? "");
+}
+
+export function showVerdict({ level, headline, detail }, also, further) {
   byId("verdict").dataset.level = level;
   say("headline", headline);
   say("detail", detail);
-  byId("also").hidden = !also;
-  byId("also").dataset.level = also?.level;
-  say("also-headline", also ? `${also.headline}.` : "");
-  say("also-detail", also?.detail ?? "");
+  showFact("also", also);
+  showFact("further", further);
+}
+
+function showVersion({ published, time, pin, isTripped, isLoading }) {
+  if (!published) return tile("version", "–", isLoading ? "not known yet" : "none yet");
+  const since = age(time - published.time);
+  if (pin) {
+    const copy = pin === published.version ? "" : `, a copy of version ${count(pin)}`;
+    return tile("version", count(published.version), `pinned${copy}; ${since}`, "warning");
+  }
+  return tile("version", count(published.version), isTripped ? `held by the breaker; ${since}` : since, isTripped ? "bad" : "");
 }
 
 function showTiles(status, rate) {
-  const { published, records, quality: { measures, baselines, lead, classes } } = status;
+  const { records, quality: { measures, baselines, lead, classes } } = status;
   const { name, show, guess } = LEADS[lead];
   const { [lead]: value, log_loss: loss } = measures.published;
   const lastDrift = status.drifts.at(-1);
-  const waiting = "not judged yet";
+  const waiting = status.isLoading ? "not known yet" : "not judged yet";
   // The verdict may rest on other records than the window, and then must not contradict the tile.
   const agreeing = ["warning", loss < baselines.log_loss ? "good" : "bad"];
   const level = loss != null && agreeing.includes(status.qualityLevel) ? status.qualityLevel : "";
@@ -39,7 +54,7 @@ function showTiles(status, rate) {
   say("window", classes[0] + classes[1] ? `over the last ${count(classes[0] + classes[1])} records, ${count(classes[1])} positive` : "");
   tile("lead", show(value), value == null ? waiting : `guessing gets ${show(baselines[guess] ?? 0.5)}`);
   tile("loss", decimal(loss), loss == null ? waiting : `guessing gets ${decimal(baselines.log_loss)}`, level);
-  tile("version", count(published?.version), published ? age(status.time - published.time) : "none yet");
+  showVersion(status);
   tile("drift", count(status.driftCount), lastDrift ? `last ${age(status.time - lastDrift.time)}` : "none seen");
   const noLag = status.shards.owned.length ? "lag unknown" : "not learning here";
   const overdue = status.join?.now?.overdue;
@@ -55,7 +70,7 @@ function closing({ now, window, grace }, time) {
   if (now.is_silent || now.is_full || now.overdue) {
     return ["on hold", left < 0 ? `${short(now.overdue)} events overdue, the first ${age(-left)}` : "", "bad"];
   }
-  if (left >= 1) return [`in ${span(left)}`, `at ${new Date(now.next_close * 1000).toLocaleString([], { hour12: false })}`];
+  if (left >= 1) return [`in ${span(left)}`, `at ${moment(now.next_close)}`];
   return ["now", now.is_waiting ? `window ${window}, grace ${grace}` : "catching up on older events"];
 }
 
@@ -79,7 +94,7 @@ function showJoin({ join, time, published, records }) {
     + `The live ones flatter, since that model has also learned the ${join.window} before the event, whose labels were not all in.`;
 }
 
-function showWeights(weights) {
+function showWeights(weights, isLoading) {
   const largest = Math.max(1e-12, ...weights.map(([, weight]) => Math.abs(weight)));
   fill("weights", weights.flatMap(([name, weight]) => {
     const label = element("bdi", name);
@@ -89,7 +104,36 @@ function showWeights(weights) {
     bar.style.marginLeft = `${weight < 0 ? 50 - width : 50}%`;
     bar.className = weight < 0 ? "negative" : "";
     return [label, element("div", bar), element("span", `${weight < 0 ? "−" : "+"}${Math.abs(weight).toFixed(2)}`)];
-  }), "No model is published yet");
+  }), isLoading ? "Not known yet" : "No model is published yet");
+}
+
+function showSlices({ slices, sliceCount, published }) {
+  fill("slice-rows", slices.map((slice) => {
+    const name = element("th", element("bdi", slice.field), " = ", element("bdi", slice.value));
+    name.scope = "row";
+    const figures = [short(slice.records), decimal(slice.log_loss), decimal(slice.baseline_log_loss), decimal(slice.auc), slice.calibration_ratio?.toFixed(2) ?? "–"];
+    const row = element("tr", name, ...figures.map((figure) => element("td", figure)));
+    row.lastChild.className = "wide";
+    if (slice.is_bad) row.dataset.level = "bad";
+    return row;
+  }));
+  byId("slices").hidden = !slices.length;
+  const which = sliceCount > slices.length ? `the worst ${slices.length} of ${count(sliceCount)}` : "the worst first";
+  say("slices-note", `published, ${which}`);
+  const none = published ? "No field with few values has been scored yet" : "No published model has been judged yet";
+  say("no-slices", slices.length ? "" : none);
+}
+
+const LEVELS = { better: "good" };
+
+function showModels({ models }) {
+  for (const part of document.querySelectorAll(".challengers")) part.hidden = !models.length;
+  fill("model-rows", models.map((model) => {
+    const row = element("tr", element("td", model.text), element("td", decimal(model.log_loss)));
+    const level = model.failure ? "bad" : LEVELS[model.verdict];
+    if (level) row.dataset.level = level;
+    return row;
+  }));
 }
 
 function showConfusion({ quality: { confusion, measures }, threshold, negativeSampleRate }) {
@@ -106,13 +150,15 @@ function showConfusion({ quality: { confusion, measures }, threshold, negativeSa
   say("weighting", negativeSampleRate < 1 ? `Each negative counts ${times} times, by model.negative_sample_rate.` : "");
 }
 
-const moment = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hour12: false });
-const event = (time, text) => element("li", element("time", moment.format(time * 1000)), ...sentence(text));
+const event = (time, text) => element("li", element("time", moment(time)), ...sentence(text));
 
-function showEvents({ drifts, marks, reasons, rejections, shards, join, topic }) {
+function showEvents({ drifts, marks, reasons, rejections, shards, join, topic, readAgain }) {
   const ofShard = (shard) => (shards.of > 1 && shard != null ? `Shard ${shard}. ` : "");
   const newestFirst = [...drifts, ...marks].sort((one, other) => one.time - other.time).reverse();
   fill("drifts", newestFirst.map(({ time, shard, message }) => event(time, ofShard(shard) + message)), "None seen");
+  const list = byId("drifts");
+  say("drifts-note", list.scrollHeight > list.clientHeight ? `${count(newestFirst.length)} entries; scroll for older ones` : "");
+  say("read-again", reasons.length ? readAgain : "");
   fill("reasons", reasons.map(([reason, n, meaning]) => element("li", element("b", `${count(n)} ${reason}`), `: ${meaning}.`)));
   fill("rejections", rejections.map((each) => {
     const place = `${join ? `${each.topic ?? topic}, partition` : "Partition"} ${each.partition}, offset ${each.offset}`;
@@ -128,7 +174,9 @@ export function showPanels(status, rate) {
   fill("warnings", status.warnings.map((warning) => element("li", ...sentence(warning))));
   showTiles(status, rate);
   showJoin(status);
-  showWeights(status.published?.strongest ?? []);
+  showModels(status);
+  showSlices(status);
+  showWeights(status.published?.strongest ?? [], status.isLoading);
   showConfusion(status);
   showEvents(status);
 }

@@ -18,6 +18,10 @@ export function span(seconds) {
   return `${Math.max(0, Math.floor(seconds / size))} ${unit}`;
 }
 
+// In UTC, as in the daemon's sentences, its log and its commands.
+export const isoTime = (seconds) => new Date(seconds * 1000).toISOString().slice(0, -1);
+export const moment = (seconds) => `${isoTime(seconds).slice(0, 19).replace("T", " ")} UTC`;
+
 export const age = (seconds) => `${span(seconds)} ago`;
 
 export function element(tag, ...children) {

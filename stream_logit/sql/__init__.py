@@ -1,0 +1,1 @@
+"""A published model as one SQL query, for DuckDB or PostgreSQL."""
