@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from functools import cache
 from itertools import count, cycle
 
@@ -32,6 +33,18 @@ def compact(record):
 
 def plain(kind):
     return map(compact, payloads(kind))
+
+
+def wrapped(root):
+    return (compact({root: record}) for record in payloads("click"))
+
+
+def for_fwumious_wabbit():
+    """Clicks as lines of its own format. It does not scale numbers, so they come as logarithms."""
+    for record in payloads("click"):
+        numbers = (f"{k}:{math.log1p(v):.2f}" for k, v in record.items() if k.startswith("I"))
+        categories = (k + v for k, v in record.items() if k.startswith("C"))
+        yield f"{record['_label']} |I {' '.join(numbers)} |C {' '.join(categories)}\n".encode()
 
 
 def escaped():

@@ -5,12 +5,13 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from confluent_kafka import TopicPartition
 
-from benchmarks.harness import Run, Usage, daemon_on, preloaded
-from benchmarks.payloads import plain
+from benchmarks.harness import Run, Usage, daemon_on, preloaded, produced
+from benchmarks.payloads import plain, wrapped
 from tests.support.processes import COMMAND, Running
 
 _LEARNED, _LIVE, _RATE = 400_000, 40_000, 1000
@@ -18,9 +19,13 @@ _LEARNED, _LIVE, _RATE = 400_000, 40_000, 1000
 
 @contextmanager
 def scorer_on(kafka, topic, settings=None, *flags):
-    """With a model of the clicks' full size."""
+    """With a model of the clicks' full size. With `records.root`, it learned them in envelopes."""
     name = {"name": f"scored{time.time_ns()}"} | (settings or {})
-    with daemon_on(kafka, preloaded(kafka, "click", _LEARNED), name) as daemon:
+    if root := name.get("records.root"):
+        lessons = produced(kafka, f"click-in-{root}", partial(wrapped, root), _LEARNED)
+    else:
+        lessons = preloaded(kafka, "click", _LEARNED)
+    with daemon_on(kafka, lessons, name) as daemon:
         daemon.until_metric("records_total", _LEARNED).stop()
     words = ["--input-topic", topic, "--output-topic", output := kafka.create()]
     place = {"kafka.bootstrap_servers": kafka.address, "name": name["name"]}

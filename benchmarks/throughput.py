@@ -1,4 +1,4 @@
-"""Records a second, from Kafka and from a file: stream-logit beside Vowpal Wabbit and River."""
+"""Records a second, from Kafka and from a file: stream-logit beside its peers."""
 
 import json
 import statistics
@@ -23,6 +23,8 @@ from tests.support.streams import write_csv
 
 PEERS = (sys.executable, str(Path(__file__).with_name("peers.py")))
 VW, RIVER, EARLIER = "Vowpal Wabbit", "confluent-kafka with River", "the earlier release"
+FW = "Fwumious Wabbit from a file"
+SCORE = "score, plain"
 AUTO, ONE_PARTITION = "stream-logit, auto", "auto, 1 partition"
 BINS, TREES = {"model.bins": "*"}, {"model.trees": True}
 CHALLENGED = {"challengers.other.model.l2": 1e-6}
@@ -86,13 +88,14 @@ def run_peers(count, command=None, source=None):
 class Bench:
     """Makes the tables. A topic or a file is filled only when a row that needs it is run."""
 
-    def __init__(self, kafka, folder, earlier):
+    def __init__(self, kafka, folder, earlier, fwumious_wabbit):
         self._kafka, self._folder, self._earlier = kafka, folder, earlier
+        self._fw = fwumious_wabbit
 
     def tables(self, dense, click):
         return [
             *([self._plain("dense", dense, 2.5, 2)] if dense else []),
-            *([self._plain("click", click, 2, 1.5), *self._hard(click // 4)] if click else []),
+            *([self._plain("click", click, 3, 1.5), *self._hard(click // 4)] if click else []),
             *([self._join(click // 2)] if click else []),
             *(self._files(dense // 25) if dense else []),
         ]
@@ -113,6 +116,20 @@ class Bench:
             return run_peers(count, command, self._kcat(topic(), count))
 
         return [Row(f"{VW} from kcat", run), Row(f"{VW} from kcat, SGD", partial(run, "--sgd"))]
+
+    def _fwumious_wabbit(self, count):
+        """With AdaGrad, as in its own benchmark, and as many weights as our model holds."""
+
+        def command(size):
+            if not (file := self._folder / f"{size}.vw").exists():
+                with file.open("wb") as lines:
+                    lines.writelines(islice(cycle(payloads.for_fwumious_wabbit()), size))
+            (self._folder / "vw_namespace_map.csv").write_text("I,numbers\nC,categories\n")
+            options = "--keep I --keep C -b 18 --adaptive --sgd --hash all"
+            options += " --loss_function logistic --link logistic"
+            return ["env", "LOG_LEVEL=error", self._fw, "--data", file, *options.split()]
+
+        return run_command(count, command(count + 10), command(10))
 
     def _with_earlier(self, name, run, known):
         """`run` takes a command. `known` is what the first release gave on the docs' machine."""
@@ -149,7 +166,7 @@ class Bench:
             Row(RIVER, river),
             Row("with bins", partial(daemon, BINS), Target(0.6, AUTO)),
             Row("with trees", partial(daemon, TREES), Target(0.25, AUTO)),
-            Row("with bins and trees", partial(daemon, BINS | TREES), Target(0.25, AUTO)),
+            Row("with bins and trees", partial(daemon, BINS | TREES), Target(1.2, VW)),
             Row("with a linear challenger", partial(daemon, CHALLENGED), Target(0.667, AUTO)),
             Row(
                 "with a challenger that ignores a field",
@@ -160,6 +177,7 @@ class Bench:
             Row(
                 "auto, batches of ten",
                 partial(daemon, None, short // 2, ("batch.num.messages=10",)),
+                Target(1.6, VW),
             ),
             Row("auto, Avro with nullable unions", avro, Target(avro_target, VW)),
             Row("auto, Protobuf", protobuf, Target(1, VW)),
@@ -169,11 +187,17 @@ class Bench:
         if kind == "click":
             crosses = {"model.crosses": [["C1", "C2"], ["C1", "C3"], ["C2", "C3"]]}
             score = partial(scoring.backlog, kafka, count)
-            keeping = partial(scoring.backlog, kafka, short, None, "--keep", "C1")
+            fastest = Row(FW, partial(self._fwumious_wabbit, count))
+            rows += [fastest] if self._fw else []
             rows += [
                 Row("with three crosses", partial(daemon, crosses), Target(None, AUTO)),
-                Row("score", score, Target(0.5, AUTO)),
-                Row("score --keep", keeping, Target(None, AUTO)),
+                Row(SCORE, score, Target(0.5, AUTO)),
+                Row("score --keep", partial(score, None, "--keep", "C1"), Target(0.7, SCORE)),
+                Row(
+                    "score, bare records with records.root",
+                    partial(score, {"records.root": "after"}),
+                    Target(0.7, SCORE),
+                ),
                 Row("score, bins and trees", partial(score, BINS | TREES), Target(None, AUTO)),
             ]
         return Table(kind, values, rows)
@@ -297,6 +321,7 @@ class Results:
                         spread(run.records / run.seconds / 1000 for run in runs),
                         spread(run.records / run.cpu_seconds / 1000 for run in runs),
                         _ratio(rate, self._best(name, VW)),
+                        _ratio(rate, self._best(name, FW)),
                         _ratio(rate, self._best(name, RIVER), ".1f"),
                         f"{statistics.median(run.megabytes for run in runs):.0f}",
                         f"{statistics.median(run.start_seconds for run in runs):.1f}",
@@ -305,7 +330,7 @@ class Results:
                 )
         if rows:
             header = [f"{name}, {self._bytes(name):.0f} B", "k/s", "k/CPU-s", "× best VW"]
-            header += ["× River", "peak MB", "start-up s", "compared"]
+            header += ["× FW", "× River", "peak MB", "start-up s", "compared"]
             print(harness.table(header, rows), flush=True)
 
 
@@ -323,9 +348,10 @@ def main():
     parser.add_argument("--click", type=int, default=4_000_000, help="other rows take a share")
     parser.add_argument("--only", nargs="+", default=[""], help="by part of 'table: row'")
     parser.add_argument("--earlier", metavar="COMMAND", help="an earlier release's stream-logit")
+    parser.add_argument("--fw", metavar="PROGRAM", help="a build of Fwumious Wabbit")
     arguments = parser.parse_args()
     with harness.kafka_for(arguments) as kafka, tempfile.TemporaryDirectory() as folder:
-        bench = Bench(kafka, Path(folder), arguments.earlier)
+        bench = Bench(kafka, Path(folder), arguments.earlier, arguments.fw)
         tables = bench.tables(arguments.dense, arguments.click)
         results = Results(tables)
         for table in tables:

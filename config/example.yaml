@@ -19,7 +19,7 @@ model:
   # crosses: [[plan, zip]]
   # trees: true
 publish:
-  every_seconds: 10
+  every_seconds: auto
   gate: true
 http:
   address: 127.0.0.1:9464

@@ -68,7 +68,7 @@ def _tune_interpreter() -> None:
     gc.freeze()  # collections then pass over the many objects that imports made
     # glibc would give each batch's buffers back and fault them in anew, yet hoard a model's copies.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 6 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 9 << 20)  # above a full reply to a fetch
         mallopt(_M_TRIM_THRESHOLD, 24 << 20)
         mallopt(_M_ARENA_MAX, 1)  # or each thread keeps what it once needed for a checkpoint
 

@@ -12,6 +12,8 @@ from stream_logit.kafka.store.history_log import HistoryLog
 from stream_logit.kafka.store.state_log import DamagedStateError
 from stream_logit.kafka.store.topics import prepare_history
 from stream_logit.kafka.store.transactions import Store, read_state
+from stream_logit.publishing.history.index import Kept
+from stream_logit.publishing.history.savepoint import Savepoint
 from stream_logit.runtime.commands import Executor
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint
@@ -65,29 +67,40 @@ class CommandHandler:
         history = self._store.history
         return self._context.history_news.is_set() or bool(history and history.waiting)
 
-    def next_change(self, state: Callable[[], State]) -> Checkpoint | None:
-        """Return the checkpoint that answers the next command or follows a rollback, if any.
-
-        Call it between two checkpoints. `state` returns the state of the last one.
-        """
-        settings = self._context.settings
+    def look_for_a_change(self) -> bool:
+        """Read the history anew, and return whether there is a command to answer or to follow."""
         if self._shard != LEADER:
-            return Checkpoint(
-                {self._shard: following(settings, self._shard, state(), self._leader())}
-            )
+            return True
         self._context.history_news.clear()
         before = self._store.history
         self._open_history()
         if not (history := self._store.history):
-            return None
+            return False
         if before and before.topic == history.topic and before.index != history.index:
             raise UnavailableError("Another process has changed the model.")
-        for offset, command in history.waiting.items():
-            served = self._context.serving.model
-            executor = Executor(settings, state(), served, history.load, time.time())
-            has_file = settings.publish.directory is not None
-            return executor.answer(offset, command, history.index, awaits_file=has_file)
-        return None
+        return bool(history.waiting)
+
+    def next_change(self, state: State, before_loading: Callable[[], None]) -> Checkpoint:
+        """Return the checkpoint that answers the next command, or follows the leader's.
+
+        Call it between two checkpoints, with the state of the last one, once one was found.
+        It calls `before_loading` if it needs a savepoint.
+        """
+        settings = self._context.settings
+        if self._shard != LEADER:
+            followed = following(settings, self._shard, state, self._leader())
+            return Checkpoint({self._shard: followed})
+        history = self._store.history
+        assert history
+        offset, command = next(iter(history.waiting.items()))
+
+        def load(kept: Kept) -> Savepoint:
+            before_loading()
+            return history.load(kept)
+
+        executor = Executor(settings, state, self._context.serving.model, load, time.time())
+        has_file = settings.publish.directory is not None
+        return executor.answer(offset, command, history.index, awaits_file=has_file)
 
     def word_on_the_file(self) -> Checkpoint | None:
         """Return the checkpoint that tells a waiting command whether the file is written."""

@@ -1,5 +1,6 @@
 """One shard on Kafka, from taking it over until giving it up."""
 
+import gc
 import threading
 from contextlib import ExitStack
 
@@ -10,6 +11,7 @@ from stream_logit.daemon import takeover
 from stream_logit.daemon.command_handler import CommandHandler
 from stream_logit.daemon.context import Context
 from stream_logit.daemon.restore import load_start
+from stream_logit.daemon.retention import longest_safe_wait
 from stream_logit.daemon.shard_store import ShardStore
 from stream_logit.daemon.subscription import Subscriptions
 from stream_logit.daemon.warm_start import NOT_USED, StartingModel
@@ -19,6 +21,7 @@ from stream_logit.kafka.store.topics import own_topics, topic_limits
 from stream_logit.kafka.store.transactions import Store
 from stream_logit.model.published import Model
 from stream_logit.publishing.history.savepoint import Savepoint, state_of_served
+from stream_logit.publishing.publisher import Release
 from stream_logit.publishing.versions import VersionsState
 from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.checkpointer import Checkpointer
@@ -68,6 +71,7 @@ class ShardOwner:
         self._stop = stop
         cluster = clients.enter_context(Cluster(context.clients))
         self._subscriptions = Subscriptions.open(context, cluster, shard)
+        self._longest_wait = longest_safe_wait(cluster, settings)
         held = context.held.get(shard)
         if held and held.topic_id != own_topics(cluster, settings)[settings.state_topic]:
             raise UnavailableError(f"The topic {settings.state_topic} was deleted.")
@@ -82,6 +86,7 @@ class ShardOwner:
             self._store.hold(start.checkpoint)
         self._highest_version = start.highest_version
         self._unpublished = start.unpublished
+        self._has_loop = False
         self._first_version: Model | None = None  # of a warm start
         self._commands = CommandHandler(context, cluster, shard, self._kafka)
         if start.checkpoint and takeover.differences(start.checkpoint, settings):
@@ -166,15 +171,39 @@ class ShardOwner:
     def _carry_out_a_command(self) -> None:
         """Between two checkpoints, commit a command's change, and go on from the changed state."""
         self._checkpoint(release=False)
-        change = self._commands.next_change(lambda: self._store.stamped(self._checkpointer.state()))
-        if not change:
+        if not self._commands.look_for_a_change():
             return
-        self._store.commit(change)
-        self._commands.report(change)
-        if state := change.states.get(self._shard):
+        state = self._commit_the_change(self._checkpoint_everything())
+        if not self._has_loop:
             self._build_loop(state)
             self._checkpoint_the_start()
         self._tell_of_the_file()
+
+    def _checkpoint_everything(self) -> State:
+        """Commit the state even if nothing is new, and return the copy that is held anyway."""
+        self._checkpointer.start(Release(), even_without_news=True)
+        self._loop.await_checkpoint()
+        return self._store.last_state
+
+    def _commit_the_change(self, state: State) -> State:
+        """Commit what the waiting command makes of the state, and return that.
+
+        The loop is dropped, unless the command is refused before it has loaded a savepoint.
+        """
+        change = self._commands.next_change(state, before_loading=self._drop_the_loop)
+        if self._shard in change.states:
+            self._drop_the_loop()
+        self._store.commit(change)
+        self._commands.report(change)
+        return change.states.get(self._shard) or state
+
+    def _drop_the_loop(self) -> None:
+        """Free the loop's memory, to make room for a savepoint and for the next loop."""
+        if self._has_loop:
+            self._has_loop = False
+            self._inputs.close()  # a fetch that is under way refers to the loop
+            del self._loop, self._checkpointer
+            gc.collect()
 
     def _build_loop(self, state: State | None, given: StartingModel | None = None) -> None:
         """Build the loop and all its parts from a committed state, or anew if there is none.
@@ -189,7 +218,6 @@ class ShardOwner:
         challengers.start(None if given else state)
         if state and pipeline.role.has_peers and not given:
             context.exchange.offer_all(self._shard, state, challengers.contributions(state))
-        self._inputs.close()
         start = given.start if given else continuity.start_of(context.settings)
         inputs = self._subscriptions.resume(state, start, self._inputs)
         monitor.count("lost_record", inputs.lost_events)
@@ -211,10 +239,12 @@ class ShardOwner:
             clock,
             saved_offsets=saved_offsets,
             challengers=challengers,
+            longest_wait=self._longest_wait,
         )
         self._loop = Loop(
             intake, pipeline, monitor, clock, self._checkpointer, self._stop.is_set, challengers
         )
+        self._has_loop = True
 
     def _build_pipeline(
         self, state: State | None, given: StartingModel | None, clock: Clock

@@ -27,6 +27,7 @@ class ShardStore:
         self._shard = shard
         self._store = store
         self._subscriptions = subscriptions
+        self.last_state = State()
 
     @property
     def index(self) -> Index | None:
@@ -35,7 +36,7 @@ class ShardStore:
     def is_ours(self) -> bool:
         return self._shard in self._context.group.shards
 
-    def stamped(self, state: State) -> State:
+    def _stamped(self, state: State) -> State:
         """Return the state with the present settings and topic ids."""
         settings = self._context.settings
         events, labels = self._subscriptions
@@ -44,10 +45,10 @@ class ShardStore:
         return state.with_parts(origin, SavedSettings(continuity.saved_settings(settings)))
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        states = {shard: each and self.stamped(each) for shard, each in checkpoint.states.items()}
+        states = {shard: each and self._stamped(each) for shard, each in checkpoint.states.items()}
         topic_ids = {each.name: each.topic.id for each in self._subscriptions.present}
         if savepoint := checkpoint.savepoint:
-            savepoint = savepoint._replace(state=self.stamped(savepoint.state))
+            savepoint = savepoint._replace(state=self._stamped(savepoint.state))
         membership = partial(self._context.group.membership, self._shard)
         membership()  # raises if the shard has moved, before anything is sent
         whole = replace(checkpoint, states=states, topic_ids=topic_ids, savepoint=savepoint)
@@ -61,6 +62,7 @@ class ShardStore:
 
     def hold(self, state: State) -> None:
         """Keep a committed state in memory, to write it back if the state topic is deleted."""
+        self.last_state = state
         topic_id = self._store.topic_ids[self._context.settings.state_topic]
         self._context.hold(self._shard, Held(state, topic_id))
 

@@ -45,7 +45,8 @@ class Subscription:
         resumed = continuity.resume(
             self._cluster, context.settings, *place, bookmark, context.last_ends, start
         )
-        self.input = Input(context.clients, self.name, len(resumed.offsets), self._cluster)
+        # The partitions of all shards share the memory for fetching, as one process may own them.
+        self.input = Input(context.clients, self.name, self.topic.partitions, self._cluster)
         stack.enter_context(self.input).add(resumed.offsets)
         self.first_offsets = dict(resumed.offsets)
         return resumed

@@ -5,8 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from stream_logit.base.clock import Clock
 from stream_logit.base.errors import StreamLogitError
+from stream_logit.kafka.input.runs import BatchRun
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.learning.merge import merge
 from stream_logit.learning.sentinels import Sentinel
@@ -15,6 +18,7 @@ from stream_logit.learning.trees.forest import Forest
 from stream_logit.model.features import Feature
 from stream_logit.model.trees import Split
 from stream_logit.observe.monitor import Monitor
+from stream_logit.records.json.members import find_values
 from stream_logit.records.messages import Messages
 from stream_logit.records.reader import Reader
 from stream_logit.runtime.loop import Loop
@@ -51,6 +55,7 @@ def _warm_up_model(settings: Settings) -> None:
     settings = Settings(model=small, publish=publish, metrics=MetricsSettings(slices=("c",)))
     pipeline = Pipeline(settings)
     partitions = MemoryPartitions(2)
+    BatchRun.at(np.zeros(0, np.uint8), 0, False)
     split_batches([memoryview(b"")], [BatchHeader(0, 0)])
     values = [b'{"label": %d, "x": %d, "c": "a", "d": "b"}' % (n % 2, n) for n in range(4)]
     for partition in partitions.positions:
@@ -109,6 +114,7 @@ def compile_all() -> None:
     warm_up(Settings(model=ModelSettings(shards=2), join=join, records=RecordSettings(time="t")))
     warm_up(Settings(model=ModelSettings(alpha_floor=0.01, shards=2)))
     warm_up(Settings(model=ModelSettings(bins=("*",), crosses=(("*", "*"),), trees=True)))
+    find_values(Messages.of([]), "", "id")
     with tempfile.TemporaryDirectory() as folder:
         for form, (name, schema) in _SCHEMAS.items():
             (file := Path(folder) / name).write_text(schema)

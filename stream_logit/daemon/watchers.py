@@ -144,9 +144,13 @@ def follow_peers(context: Context, stop: threading.Event) -> None:
                     readers[record.partition].add(record.key, record.value)
                 for shard, reader in enumerate(readers):
                     # What lies before the end may be from before a reset.
-                    if reader.is_new and tail.caught_up(shard):
+                    if not tail.caught_up(shard):
+                        continue
+                    if reader.is_new:
                         _offer(context, shard, reader, seen, is_first=shard not in checked)
                         checked.add(shard)
+                    if heartbeat := reader.take_heartbeat():
+                        context.monitor.heard(heartbeat)
 
 
 def _offer(

@@ -59,7 +59,7 @@ class DriftTracker(Tracker[DriftState]):
         before = scored.past[-1] if scored.past else None
         if before and record - before.learned < _CLEAR_OF_THE_CHANGE:
             before = scored.past[0]
-        moved = what_moved(scored.learner, before.snapshot if before else None, self._disclosure)
+        moved = what_moved(scored.learner, before, self._disclosure)
         return DriftEvent(record, moved)
 
     def save(self) -> DriftState:

@@ -8,7 +8,7 @@ from stream_logit.base.errors import quoted_name
 from stream_logit.compiled.jit import Floats
 from stream_logit.learning.disclosure import Disclosure
 from stream_logit.learning.learner import Learner
-from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.past_weights import PastWeights
 
 _NAMED = 3
 _LEAST_OF_THE_LARGEST = 0.5
@@ -38,7 +38,9 @@ class DriftEvent(NamedTuple):
         return event if self.moved is None else f"{event} Moved most: {moved or 'nothing'}."
 
 
-def what_moved(learner: Learner, before: Snapshot | None, disclosure: Disclosure) -> list[Movement]:
+def what_moved(
+    learner: Learner, before: PastWeights | None, disclosure: Disclosure
+) -> list[Movement]:
     """List the features whose recent mean shifted most, or whose weight did since `before`."""
     now = learner.freeze()
     uses = learner.vocabulary.uses()
@@ -49,8 +51,7 @@ def what_moved(learner: Learner, before: Snapshot | None, disclosure: Disclosure
         if abs(shifts[slot]) > _NOTABLE_SHIFT
     ]
     if before is not None:
-        slots = before.find(now.keys)
-        changes = now.weights - np.where(slots != 0, before.weights[slots], 0)
+        changes = now.weights - before.weights_of(now.keys)
         effect = abs(changes) * np.sqrt(uses)  # a rare feature's weight moves few predictions
         moved += [
             Movement(disclosure.name(now, slot), "weight", float(changes[slot]))

@@ -9,17 +9,10 @@ from stream_logit.compiled.jit import Floats
 from stream_logit.evaluation.drift_report import DriftEvent
 from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.learning.learner import Learner
-from stream_logit.learning.snapshot import Snapshot
+from stream_logit.learning.past_weights import PastWeights
 from stream_logit.records.batch import Batch
 from stream_logit.settings.schema import Settings
 from stream_logit.state.part import AnyPart, Stateful
-
-
-class PastWeights(NamedTuple):
-    """The weights as they were frozen after the shard had `learned` so many records."""
-
-    learned: int
-    snapshot: Snapshot
 
 
 @dataclass(frozen=True)

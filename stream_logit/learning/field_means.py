@@ -27,8 +27,11 @@ class FieldMeans(NamedTuple):
         """Work out the means of the commonest fields. A record without the field counts as 0."""
         names = snapshot.names
         slots = np.flatnonzero(np.isin(names.data[names.starts], _KINDS))
-        keys = names.take(slots).field_keys()
-        _, firsts, fields = np.unique(keys, return_index=True, return_inverse=True)
+        keys = names.field_keys()[slots]
+        distinct = np.unique(keys)
+        fields = distinct.searchsorted(keys)
+        firsts = np.full(len(distinct), len(keys))
+        np.minimum.at(firsts, fields, np.arange(len(keys)))
         records = np.bincount(fields, snapshot.counts[slots])
         sums = np.bincount(fields, snapshot.counts[slots] * snapshot.weights[slots])
         by_name: dict[str, dict[str, float]] = {}

@@ -29,7 +29,7 @@ def cancel_sentinels(members: dict[str, Any], sentinels: _ByPath, clip: float) -
         path: own for path, own in sentinels.items() if path in members["numeric"]
     }
     for (kind, path, token), added in _added(members["numeric"], members["far_values"], clip):
-        weights = members[kind].setdefault(path, {})
+        weights = members[kind][path] = dict(members[kind].get(path, {}).items())
         weights[token] = weights.get(token, 0.0) - added
 
 
@@ -37,7 +37,8 @@ def as_learned(model: Model, rules: PathRules) -> Model:
     """Undo `cancel_sentinels`. A number is dropped if the rules leave its sentinels no weight."""
     if not model.far_values:
         return model
-    members = deepcopy({"categorical": model.categorical, "bins": model.bins})
+    plain = model.with_plain_dicts()
+    members = deepcopy({"categorical": plain.categorical, "bins": plain.bins})
     clip = math.inf if model.clip is None else model.clip
     for (kind, path, token), added in _added(model.numeric, model.far_values, clip):
         weights = members[kind].get(path, {})

@@ -17,6 +17,7 @@ from stream_logit.learning.lanes import CONSTANTS, IS_LANE, LANES
 from stream_logit.learning.number_weights import NumberWeights
 from stream_logit.learning.sentinel_weights import cancel_sentinels
 from stream_logit.learning.sentinels import RAW_LIMIT, Sentinel
+from stream_logit.learning.token_weights import TokenWeights
 from stream_logit.learning.trees.forest import Forest, Trees
 from stream_logit.learning.vocabulary import INTERCEPT_NAME
 from stream_logit.model.features import TOKEN_KINDS, Feature
@@ -29,6 +30,7 @@ CENTER, PER_UNIT = range(2)
 # Digits are most of a large model's size, and those past these move no probability by 1e-5.
 _EXACT_UP_TO = 10_000
 _DECIMALS = 6
+_MOST_IN_A_DICT = 10_000  # tokens of one field
 _LONG_KNOWN = 10_000  # records that a given model's numbers are taken to have been in
 
 
@@ -59,18 +61,20 @@ class Snapshot:
         """Build a snapshot from a published model, with `shift` added to its intercept."""
         names = [INTERCEPT_NAME, *(Feature("numeric", path).encode() for path in model.numeric)]
         numbers = [(t["weight"], t["center"], 1 / t["scale"]) for t in model.numeric.values()]
+        fields = [Names.of(names)]
         plain = list[float]()
         for kind, path, own_weights in model.token_weights():
-            names += map(Feature(kind, path).encode().__add__, map(str.encode, own_weights))
-            plain += own_weights.values()
-        rows = np.tile([0.0, 0.0, 1.0], (len(names), 1))
+            stem = Feature(kind, path).encode()
+            fields.append(Names.of([stem + token.encode() for token in own_weights]))
+            plain += (weight for _, weight in own_weights.items())
+        packed = Names.join(fields)
+        rows = np.tile([0.0, 0.0, 1.0], (len(packed.starts), 1))
         rows[: len(numbers) + 1] = [(model.intercept + shift, 0, 1), *numbers]
         rows[len(numbers) + 1 :, 0] = plain
-        packed = Names.of(names)
         clip = math.inf if model.clip is None else model.clip
         weights = rows[:, :1].copy()
         scaling = rows[:, 1:].copy()
-        counts = np.full(len(names), float(model.min_frequency))
+        counts = np.full(len(rows), float(model.min_frequency))
         counts[: len(numbers) + 1] = max(model.records, _LONG_KNOWN)
         own = Snapshot(packed, packed.keys(), weights, np.ones(1), scaling, clip, counts)
         terms = PublishedTerms(model) if model.bins or model.crosses else None
@@ -109,6 +113,12 @@ class Snapshot:
         whole, early = blend.weights[TREES].tolist()
         trees = Trees(forest, (whole, early)) if forest else None
         return replace(self, mix=mix, unblended=self.mix, trees=trees)
+
+    def flattened(self) -> "Snapshot":
+        """Return a snapshot that scores the same with one weight for each slot, in less memory."""
+        if not self.has_lanes:
+            return self
+        return replace(self, rows=self.weights[:, None], mix=np.ones(1), unblended=None)
 
     @property
     def intercept(self) -> float:
@@ -192,9 +202,10 @@ class Snapshot:
         weights = self.weights.round(_DECIMALS) + 0.0 if is_large else self.weights
         for name, slots, tokens in self.names.tokens_by_field():
             kind, path, _ = Feature.decode(name)
-            kinds[kind].setdefault(path, {}).update(
-                zip(tokens, weights[slots].tolist(), strict=True)
-            )
+            kinds[kind].setdefault(path, TokenWeights()).add(tokens, weights[slots])
+        for fields in map(kinds.__getitem__, TOKEN_KINDS):
+            small = (path for path, own in fields.items() if len(own) <= _MOST_IN_A_DICT)
+            fields |= {path: dict(fields[path].items()) for path in small}
         cancel_sentinels(kinds, self._named_sentinels(), self.clip)
         return kinds | self.trees.by_name() if self.trees else kinds
 

@@ -49,7 +49,8 @@ def second_readings_in(
             continue
         if kind == "text":
             readings.add(STRINGS_AS_WORDS)
-        elif kind == "categorical" and _NUMBER_LINE.search("\n".join(own)):
+        is_undecided = kind == "categorical" and NUMBERS_AS_CATEGORIES not in readings
+        if is_undecided and _NUMBER_LINE.search("\n".join(own)):
             readings.add(NUMBERS_AS_CATEGORIES)
     return readings
 

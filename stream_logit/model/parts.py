@@ -1,5 +1,6 @@
 """A model too large for one message travels as parts, each a model with a share of the weights."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -34,6 +35,12 @@ def split_model(model: Model, max_bytes: int) -> list[bytes]:
         _assembled(head | {"part": part, "parts": len(shares)}, share)
         for part, share in enumerate(shares)
     ]
+
+
+def whole_json(model: Model) -> bytes:
+    """Write a model as JSON a piece at a time, in less memory than `to_json` may take."""
+    (whole,) = split_model(model, sys.maxsize)
+    return whole
 
 
 def _assembled(head: dict[str, Any], share: _Share) -> bytes:

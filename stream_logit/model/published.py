@@ -133,9 +133,21 @@ class Model(Scorer, BaseModel):
         return max(least, 1) if isinstance(least, int) else 1
 
     @field_serializer("numeric")
-    def _as_dict(self, numeric: Mapping[str, NumericWeight]) -> dict[str, _CheckedNumericWeight]:
+    def _numbers_as_dict(
+        self, numeric: Mapping[str, NumericWeight]
+    ) -> dict[str, _CheckedNumericWeight]:
         """Serialize `numeric` as a dict, since the daemon's own model holds another mapping."""
-        return dict(numeric.items())
+        return _as_dict(numeric)
+
+    @field_serializer(*TOKEN_KINDS)
+    def _as_dicts(self, fields: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+        """Serialize a kind's tokens as dicts, since the daemon's own model holds other mappings."""
+        return {path: _as_dict(weights) for path, weights in fields.items()}
+
+    def with_plain_dicts(self) -> Self:
+        """Return a copy that holds all its weights in dicts."""
+        kinds = {kind: self._as_dicts(getattr(self, kind)) for kind in TOKEN_KINDS}
+        return self.model_copy(update=kinds | {"numeric": _as_dict(self.numeric)})
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Copy the model without its cached helpers, and work out the copy's needs again."""
@@ -206,6 +218,10 @@ GivenModel = Model | str | os.PathLike[str] | None
 def as_model(given: Model | str | os.PathLike[str]) -> Model:
     """Return the model itself, or load it if a path is given."""
     return given if isinstance(given, Model) else Model.load(given)
+
+
+def _as_dict(weights: Mapping[str, Any]) -> dict[str, Any]:
+    return weights if isinstance(weights, dict) else dict(weights.items())
 
 
 class _Format(BaseModel):

@@ -17,6 +17,7 @@ from stream_logit.publishing.breaker import BREAKER
 from stream_logit.publishing.candidate import sampling_shift
 from stream_logit.publishing.versions import Pin
 from stream_logit.records.reading import SeenRejection
+from stream_logit.runtime.heartbeat import Heartbeat
 from stream_logit.runtime.shard_stats import (
     KEPT_REJECTIONS,
     Mark,
@@ -104,6 +105,11 @@ class ModelStats:
         return any(each.condition.doubts_the_feed for each in self.shards.values())
 
     @property
+    def is_version_waiting(self) -> bool:
+        """Whether the next version waits, since the model has barely changed."""
+        return LEADER in self.shards and self.shards[LEADER].condition.is_version_waiting
+
+    @property
     def breaker(self) -> DataWarning | None:
         """The breaker's warning, while it is tripped in any shard."""
         return next((each for each in self.changes if each.kind == BREAKER), None)
@@ -162,6 +168,7 @@ class Aggregator:
         self._clock = clock
         self._live: dict[int, ShardStats] = {}
         self._saved: dict[int, ShardStats] = {}
+        self._heard: dict[int, ShardSummary] = {}  # since the checkpoint
         self.saved_offsets: dict[int, dict[int, int]] = {}
         self._lock = threading.Lock()
         self._measuring = threading.Lock()
@@ -186,14 +193,26 @@ class Aggregator:
             held = self._saved.get(shard)
             if not (held and 0 < stats.serial < held.serial):
                 self._saved[shard] = stats
+                self._heard.pop(shard, None)
                 self.saved_offsets = self.saved_offsets | {shard: offsets_of(state)}
+
+    def hear(self, heartbeat: Heartbeat) -> None:
+        """Show a heartbeat's summary and offsets in place of those of the checkpoint before it."""
+        shard = heartbeat.shard
+        with self._lock:
+            if saved := self._saved.get(shard):
+                self._heard[shard] = saved.adapted(heartbeat.summary)
+                self.saved_offsets = self.saved_offsets | {shard: heartbeat.offsets}
 
     def _all_stats(self) -> dict[int, ShardStats]:
         with self._lock:
             return dict(sorted((self._saved | self._live).items()))
 
     def model_stats(self) -> ModelStats:
-        return ModelStats({shard: stats.summary() for shard, stats in self._all_stats().items()})
+        summaries = {shard: stats.summary() for shard, stats in self._all_stats().items()}
+        with self._lock:
+            heard = {shard: each for shard, each in self._heard.items() if shard not in self._live}
+        return ModelStats(summaries | heard)
 
     def saved_counts(self, shards: Iterable[int]) -> dict[int, Counter[str]]:
         """Return these shards' record counts as of their last checkpoints."""

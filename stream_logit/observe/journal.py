@@ -91,5 +91,7 @@ class Journal:
         line += "" if math.isnan(live) else f"; {_LEADS[view.quality.lead]} {live:.1%} live"
         if view.served and not math.isnan(published):
             line += f", {published:.1%} published (version {view.served.model.version})"
+        if view.model_stats.is_version_waiting:
+            line += "; the next version waits, as the model has barely changed"
         floor = view.first_shard.floor
         log.info("%s", line if math.isnan(floor) else f"{line}; floor {floor:g}")

@@ -222,6 +222,8 @@ def _published(view: View) -> Iterator[Row]:
     yield "published_timestamp_seconds", "When it was published.", "", when
     closed = any(each.condition.objection for each in view.model_stats.shards.values())
     yield "publish_gate_closed", "1 while the gate holds models back.", "", closed
+    waiting = view.model_stats.is_version_waiting
+    yield "publish_waiting", "1 while the model has changed too little to go out.", "", waiting
     weights = dict(reversed(served.strongest)) if served else {}
     yield "weight", "The twenty strongest published weights.", "feature", weights
 

@@ -20,6 +20,7 @@ from stream_logit.observe.stalls import Stalls
 from stream_logit.observe.view import Totals, View
 from stream_logit.publishing.served import Served, Serving
 from stream_logit.records.reading import Rejection
+from stream_logit.runtime.heartbeat import Heartbeat
 from stream_logit.runtime.pipeline import Outcome
 from stream_logit.runtime.ports import Observer
 from stream_logit.runtime.shard_status import Report, ShardStatus
@@ -110,6 +111,9 @@ class Monitor(Observer):
         with self._lock:
             self._totals.events["checkpoint"] += seconds is not None
             self._totals.checkpoint_seconds += seconds or 0
+
+    def heard(self, heartbeat: Heartbeat) -> None:
+        self._aggregator.hear(heartbeat)
 
     def charts(self) -> State:
         return State().with_parts(self.history.save())

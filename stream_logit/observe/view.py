@@ -13,7 +13,6 @@ from stream_logit.evaluation.warnings import DataWarning
 from stream_logit.evaluation.window import MODELS, Quality
 from stream_logit.observe.aggregator import Judged, ModelStats
 from stream_logit.publishing.served import Served
-from stream_logit.runtime.schedule import interval_of
 from stream_logit.runtime.shard_status import PHASES, ShardStatus
 from stream_logit.settings.schema import Settings
 from stream_logit.sharding.roles import LEADER
@@ -72,7 +71,7 @@ class View:
 
     @property
     def checkpoint_seconds(self) -> float:
-        return interval_of(self.settings.publish)
+        return self.settings.publish.interval
 
     @property
     def lag(self) -> dict[int, float]:

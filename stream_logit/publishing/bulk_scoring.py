@@ -15,7 +15,7 @@ from stream_logit.model.paths import DELETED
 from stream_logit.model.published import Model
 from stream_logit.records.batch import Batch
 from stream_logit.records.messages import Messages
-from stream_logit.records.reader import Reader
+from stream_logit.records.reader import Reader, ScoringReader
 from stream_logit.records.reading import Reading
 from stream_logit.settings.records import RecordSettings
 
@@ -57,10 +57,15 @@ class BulkScorer:
         if former and (former._settings, former.model.needs) == (self._settings, model.needs):
             self.reader = former.reader
         else:
-            self.reader = Reader(self._settings, model.needs)
+            self.reader = ScoringReader(self._settings, model.needs)
         inputs = self.snapshot.trees.forest.inputs if self.snapshot.trees else []
         sizes = [self.snapshot.names.lengths().max(), *(len(each.encode()) for each in inputs)]
         self._can_read = max(sizes) <= MAX_NAME_BYTES  # `fit` keeps longer names
+
+    @property
+    def reads_plain_json(self) -> bool:
+        """Whether messages are JSON that holds no further JSON in strings."""
+        return self._settings.format == "json" and not self._settings.encoded
 
     def warm_up(self) -> None:
         """Build the snapshot's tables ahead of the first call to `score`.
@@ -94,7 +99,7 @@ class BulkScorer:
     def _by_the_model(self, messages: Messages, at: int) -> float:
         """Score one message with the plain `Model`.
 
-        Unlike the reader, it accepts a record without an envelope, or with a bad label or weight.
+        Unlike the reader, it accepts a record with a bad label or weight.
         """
         text = self.reader.to_json(messages.value(at) or b"", messages.headers(at))
         limit = MAX_MESSAGE_BYTES if self._settings.format == "json" else len(text)

@@ -19,7 +19,7 @@ class Candidate:
     """Frozen weights that may be published, with the counts and offsets they were learned from.
 
     `version` is 0 until it is published. `uses` holds its features' uses, and is set only where the
-    learner will no longer hold these weights by then.
+    learner will no longer hold these weights by then. Only then does the snapshot need its lanes.
     """
 
     snapshot: Snapshot
@@ -33,13 +33,12 @@ class Candidate:
         return sum(self.learned_by_shard.values())
 
     def to_serve(self, settings: Settings) -> Snapshot:
-        """Return the snapshot without the features that may not be published."""
-        return Disclosure(settings.publish).published(self.snapshot)
+        """Return a snapshot that scores as the published model, and shares this one's names."""
+        return Disclosure(settings.publish).published_in_place(self.snapshot.flattened())
 
     def to_model(self, settings: Settings, quality: dict[str, dict[str, float]]) -> Model:
         """Build the published model with plain dicts, as users' programs expect."""
-        model = self.to_compact_model(settings, quality, Clock())
-        return model.model_copy(update={"numeric": dict(model.numeric.items())})
+        return self.to_compact_model(settings, quality, Clock()).with_plain_dicts()
 
     def to_unpublished_model(
         self, settings: Settings, quality: dict[str, dict[str, float]]
@@ -54,9 +53,9 @@ class Candidate:
     def to_compact_model(
         self, settings: Settings, quality: dict[str, dict[str, float]], clock: Clock
     ) -> Model:
-        """Build the published model, without copying its numeric weights into a plain dict."""
-        snapshot = self.to_serve(settings)
+        """Build the published model, without copying its many weights into plain dicts."""
         disclosure = Disclosure(settings.publish)
+        snapshot = disclosure.published(self.snapshot.flattened())
         means = disclosure.field_means(snapshot)
         head = Model(
             needs=settings.model.beyond_linear,  # from the first version on, and not by surprise

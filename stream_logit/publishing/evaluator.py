@@ -95,6 +95,8 @@ class Evaluator(Stateful[FrozenModels]):
             frozen = Frozen(self._disclosure.published(snapshot), 0, since)
         self.latest.add(frozen)
         self.outdated_latest = None
+        if not self._event_time.wait:  # a join's past versions are judged on after a restart
+            self.served.flatten()
         return frozen
 
     def serve(self, frozen: Frozen) -> None:
@@ -142,6 +144,13 @@ class Evaluator(Stateful[FrozenModels]):
         served = self.served.advance_to(batch.time)
         released = self.released.advance_to(batch.time) if self.released else None
         return FrozenLogits(logits_of(served), logits_of(candidate), logits_of(released))
+
+    def score_newest(self, batch: LearnedBatch) -> tuple[Floats, Floats]:
+        """Return the logits of the newest served model and of the newest snapshot.
+
+        With a join, these are not yet in force for the batch's events.
+        """
+        return self._logits(self.served.kept[-1], batch), self._logits(self.latest.kept[-1], batch)
 
     def judge_cycle(self, cycle: Batch, time: int) -> None:
         """Update the mixer from a shuffled cycle of bursts that no frozen lane has learned yet."""

@@ -170,14 +170,20 @@ class Gate(Stateful[GateState]):
             standing.update(theirs.warnings)
         return next((kind for kind in self._settings.gate_warnings if kind in standing), None)
 
+    @property
+    def lacks_evidence(self) -> bool:
+        """Whether a candidate is being tested, and this shard cannot yet reach a verdict."""
+        evaluation = self._evaluation
+        is_enough = evaluation.records >= self._settings.gate_records and evaluation.is_conclusive
+        return self.under_test is not None and not is_enough
+
     def _reach_verdict(self, candidate: Candidate, learned: int, peers: Peers) -> bool:
         """Set `objection` if there is a verdict on the candidate, and return whether there is.
 
         A leader with too few records of its own goes by the followers' verdicts.
         """
-        evaluation = self._evaluation
-        if evaluation.records >= self._settings.gate_records and evaluation.is_conclusive:
-            self.objection = evaluation.objection()
+        if not self.lacks_evidence:
+            self.objection = self._evaluation.objection()
             self._judged_at = learned
             return True
         verdicts = [

@@ -5,16 +5,17 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 from stream_logit.base.trigger import Trigger
-from stream_logit.evaluation.tracker import PastWeights
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.learner_state import LearnerState
 from stream_logit.learning.mixer import Mixer
+from stream_logit.learning.past_weights import PastWeights
 from stream_logit.model.published import Model
 from stream_logit.publishing.breaker import Breaker
 from stream_logit.publishing.candidate import Candidate, settings_digest
 from stream_logit.publishing.evaluator import Evaluator, FrozenLogits, LearnedBatch
 from stream_logit.publishing.event_time import EventTime
 from stream_logit.publishing.gate import Decision, FrozenCandidate, Gate
+from stream_logit.publishing.regret import Regret
 from stream_logit.publishing.release_count import ReleaseCounter
 from stream_logit.publishing.republishing import discloses_too_much, is_outdated
 from stream_logit.publishing.served import Served, Serving
@@ -78,10 +79,12 @@ class Publisher:
         needs_shadows = is_timed and (mixer.has_a_choice or self.event_time.wait > 0)
         self._shadows = ShadowSchedule(learner, self.event_time, is_needed=needs_shadows)
         self._averaging = Averaging(learner, role)
+        self._regret = Regret()
         self.past = deque[PastWeights](maxlen=2)
         self.round = 0  # the leader's release that a follower last averaged at
         self.last_round = Round(0, False)
         self._adopted: Served | None = None
+        self._put_off_at = 0
 
     @property
     def stateful_parts(self) -> list[Stateful[Any]]:
@@ -103,7 +106,37 @@ class Publisher:
         logits = self.evaluator.score(batch, self.gate.candidate_at(batch.time))
         if logits.candidate is not None:
             self.gate.observe(batch.read.labels, logits.candidate, logits.published)
+        if self._regret.is_waiting:
+            self._regret.count(batch.read.labels, *self.evaluator.score_newest(batch))
+        elif logits.published is not None:
+            self._regret.count_without_waiting(batch.read.labels, logits.published)
         return logits
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a release has been put off."""
+        return self._regret.is_waiting
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a release would publish nothing, for a pin or a gate that lacks a verdict."""
+        return self.versions.pin is not None or self.gate.lacks_evidence
+
+    @property
+    def is_release_needed(self) -> bool:
+        """Whether those who use the served model would lose by putting off a release."""
+        if not self.evaluator.served.kept or self.counter.is_owed or self.gate.trouble:
+            return True
+        return not (self._regret.is_tolerable or self.is_held)
+
+    def put_off_release(self, learned: int) -> None:
+        """Freeze the weights as a release would, but only to compare the served model with."""
+        if not (self._regret.is_waiting and learned == self._put_off_at):
+            self._mixer.renew_credit()
+            self.evaluator.freeze(self._mixer.blended(self._mixer.freeze()))
+            self._shadows.plan(learned)
+        self._put_off_at = learned
+        self._regret.is_waiting = True
 
     def has_news(self, learned: int, peers: Peers) -> bool:
         """Return whether anything was learned since the last release, or may only now go out."""
@@ -112,6 +145,7 @@ class Publisher:
     def release(self, learned: int, offsets: Offsets) -> Release:
         """Release what was learned since the last release. A follower only restarts its count."""
         peers = self._role.peers()  # looked at once, since they arrive on other threads
+        self._regret.is_waiting = False
         if not self.has_news(learned, peers):
             return Release()
         self.counter.restart(learned, peers)
@@ -215,10 +249,12 @@ class Publisher:
         if self._settings.publish.gate and uses is None:
             uses = self._learner.vocabulary.uses()
         snapshot = self._mixer.blended(snapshot)
-        candidate = Candidate(snapshot, learned_by_shard, offsets, uses=uses)
-        new = FrozenCandidate(candidate, self.evaluator.freeze(snapshot))
+        frozen = self.evaluator.freeze(snapshot)
+        if uses is None:
+            snapshot = snapshot.flattened()
+        new = FrozenCandidate(Candidate(snapshot, learned_by_shard, offsets, uses=uses), frozen)
         self.gate.test(new)
-        self.past.append(PastWeights(learned, snapshot))
+        self.past.append(PastWeights.of(learned, snapshot))
         return new
 
     def catch_up(self, learned: int, offsets: Offsets) -> None:
@@ -270,16 +306,16 @@ class Publisher:
         if publish.gate or self.versions.pin:
             return False
         seconds_behind = now - self.event_time.servable_since() / 1000
-        return seconds_behind > 2 * publish.every_seconds
+        return seconds_behind > 2 * publish.interval
 
     def resume(self, learned: int, offsets: Offsets) -> None:
         """Finish a restore: freeze the restored weights in place of what was not saved."""
         self._shadows.resume(learned, has_released=self.versions.newest > 0)
         if tested := self.gate.under_test:
             own_count = tested.candidate.learned_by_shard.get(self._role.shard, 0)
-            self.past.append(PastWeights(own_count, tested.candidate.snapshot))
+            self.past.append(PastWeights.of(own_count, tested.candidate.snapshot))
             self.evaluator.resume(tested.frozen)
         elif (snapshot := self.evaluator.outdated_latest) and not self._settings.publish.gate:
-            self.past.append(PastWeights(0, snapshot))  # its count is not saved
+            self.past.append(PastWeights.of(0, snapshot))  # its count is not saved
         else:
             self._freeze_candidate(learned, offsets)

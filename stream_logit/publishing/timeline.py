@@ -47,6 +47,10 @@ class Timeline:
             kept.pop()
         self.kept = [*kept, frozen]
 
+    def flatten(self) -> None:
+        """Drop the lanes of the models that are kept, which only scoring does not need."""
+        self.kept = [each._replace(snapshot=each.snapshot.flattened()) for each in self.kept]
+
     def advance_to(self, time: int) -> Frozen | None:
         """Return the model in force at `time`, and forget older ones, since times never go back."""
         while len(self.kept) > 1 and self.kept[1].since <= time:

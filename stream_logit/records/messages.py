@@ -93,6 +93,11 @@ class Messages(NamedTuple):
     def size(self) -> int:
         return len(self.starts)
 
+    @property
+    def value_bytes(self) -> int:
+        """About the size of all values together."""
+        return int(self.lengths.sum())
+
     def value(self, position: int) -> bytes | None:
         start = self.starts[position]
         length = self.lengths[position]

@@ -95,19 +95,18 @@ class Names(NamedTuple):
 
         Numbers are left out, and one field may come several times.
         """
-        data, starts, ends = self.compact()
-        marks = np.flatnonzero(data == 0xFF)
-        places = np.flatnonzero(np.isin(data[starts], list(b"ctbx")))
-        fields = Names(data, starts[places], marks).keys()
-        order = np.argsort(fields, kind="stable")
-        for first in range(0, len(order), _AT_A_TIME):
-            some = order[first : first + _AT_A_TIME]
-            joined = Names(data, marks[some], ends[places[some]]).compact().data[:-SLACK]
+        places = np.flatnonzero(np.isin(self.data[self.starts], list(b"ctbx")))
+        places = places[np.argsort(self.field_keys()[places], kind="stable")]
+        for first in range(0, len(places), _AT_A_TIME):
+            some = places[first : first + _AT_A_TIME]
+            data, starts, ends = names = self.take(some).compact()
+            marks = np.flatnonzero(data == 0xFF)
+            joined = Names(data, marks, ends).compact().data[:-SLACK]
             tokens = joined.tobytes().decode(errors="surrogateescape").split("\udcff")[1:]
-            changes = np.flatnonzero(np.diff(fields[some])) + 1
+            changes = np.flatnonzero(np.diff(names.field_keys())) + 1
             for start, stop in pairwise([0, *changes.tolist(), len(some)]):
-                field = data[starts[places[some[start]]] : marks[some[start]]].tobytes()
-                yield field, places[some[start:stop]], tokens[start:stop]
+                field = data[starts[start] : marks[start]].tobytes()
+                yield field, some[start:stop], tokens[start:stop]
 
 
 @kernel

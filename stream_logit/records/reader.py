@@ -43,7 +43,8 @@ class Reader:
     """Turns messages into batches: in compiled code where it can, and else by a library.
 
     It reads for learning, unless it is given the second `readings` of a model to score with.
-    `omitted_label` is as for `RecordRules`.
+    `omitted_label` is as for `RecordRules`. With `bare`, the compiled path takes records without
+    the envelope that the settings name.
     """
 
     def __init__(
@@ -51,6 +52,8 @@ class Reader:
         settings: RecordSettings,
         readings: Collection[str] | None = None,
         omitted_label: int | None = None,
+        *,
+        bare: bool = False,
     ) -> None:
         fields = settings.fields()
         self.rules = (
@@ -60,7 +63,7 @@ class Reader:
         )
         self.noticed = Noticed(self.rules)
         self._decoder = binary_decoder(settings)
-        self._writer = Writer(self.rules, self.noticed)
+        self._writer = Writer(self.rules, self.noticed, bare=bare)
         self._scanner = Scanner()
 
     def read(self, messages: Messages) -> Reading:
@@ -68,13 +71,17 @@ class Reader:
 
         Raises UnavailableError, having changed nothing, while a schema cannot be fetched.
         """
-        if self._decoder is None:
-            written = self._read_json(messages)
-        else:
-            written = self._decoder.scan(messages, self._writer)
-            if len(written.slow):
-                written = _completed(written, self._transcoded(messages.take(written.slow)))
+        written = self.write(messages)
         return Reading.of(messages, written.batch, written.kept, written.errors, written.slow)
+
+    def write(self, messages: Messages) -> Written:
+        """Do as `read` does, and give the errors by position."""
+        if self._decoder is None:
+            return self._read_json(messages)
+        written = self._decoder.scan(messages, self._writer)
+        if not len(written.slow):
+            return written
+        return _completed(written, self._transcoded(messages.take(written.slow)))
 
     def forget_noticed(self) -> None:
         """Begin to notice anew, so that a warning can clear once its cause is gone."""
@@ -144,6 +151,25 @@ class Reader:
                 errors[position] = error.with_traceback(None)
         written = self._read_json(Messages.of(values))
         return written._replace(errors=written.errors | errors)
+
+
+class ScoringReader(Reader):
+    """A reader for a published model, which also takes records that lack `records.root`."""
+
+    def __init__(self, settings: RecordSettings, readings: Collection[str]) -> None:
+        super().__init__(settings, readings)
+        self._of_bare = Reader(settings, readings, bare=True) if settings.root else None
+
+    def write(self, messages: Messages) -> Written:
+        written = super().write(messages)
+        errors = written.errors
+        bare = sorted(at for at, error in errors.items() if error.reason == "missing_root")
+        if not (self._of_bare and bare):
+            return written
+        others = {at: errors[at] for at in errors.keys() - bare}
+        left = written._replace(slow=np.array(bare), errors=others)
+        whole = _completed(left, self._of_bare.write(messages.take(left.slow)))
+        return whole._replace(slow=written.slow)
 
 
 def _completed(written: Written, rest: Written) -> Written:

@@ -12,8 +12,10 @@ from stream_logit.base.logs import log
 from stream_logit.publishing.candidate import Candidate
 from stream_logit.publishing.history.schedule import SavepointSchedule
 from stream_logit.publishing.publisher import Release
-from stream_logit.records.reading import Rejection
+from stream_logit.records.reading import Reading, Rejection
 from stream_logit.runtime.challengers import Challengers
+from stream_logit.runtime.heartbeat import Heartbeat
+from stream_logit.runtime.pacing import LONGEST_WAIT_SECONDS, Pacer
 from stream_logit.runtime.pipeline import Pipeline
 from stream_logit.runtime.ports import Checkpoint, CheckpointStore, Observer
 from stream_logit.sharding.exchange import Contribution
@@ -51,7 +53,7 @@ class Checkpointer:
     """Builds a shard's checkpoints and commits them in the background, one at a time.
 
     `saved_offsets` are the offsets of the last checkpoint, or None if there is none for this topic
-    and these settings.
+    and these settings. `longest_wait` is for how many seconds a release may be put off.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Checkpointer:
         saved_offsets: dict[int, int] | None = None,
         run: Runner = in_a_thread,
         challengers: Challengers | None = None,
+        longest_wait: float = LONGEST_WAIT_SECONDS,
     ) -> None:
         self._intake = intake
         self._pipeline = pipeline
@@ -75,10 +78,18 @@ class Checkpointer:
         self._saved_offsets = saved_offsets
         self._run = run
         self._savepoints = SavepointSchedule(pipeline.settings, clock)
+        self._pacer = Pacer(pipeline, clock, longest_wait)
+        self._last_heartbeat: str | None = None
         self._rejections: list[Rejection] = []
         self._rejected_bytes = 0
         self._running: Future[None] | None = None
         self._deadline = 0.0
+
+    def note_learned(self, piece: Reading) -> None:
+        """Take note of a piece that the next checkpoint will cover."""
+        self.keep(piece.rejections)
+        self._pacer.note_learned(piece)
+        self._savepoints.note_input(piece.messages.value_bytes)
 
     def keep(self, rejections: list[Rejection]) -> None:
         """Hold rejected records until the next checkpoint commits them."""
@@ -113,7 +124,27 @@ class Checkpointer:
             self._running = None
         return True
 
-    def start(self, release: Release) -> bool:
+    def can_wait(self) -> bool:
+        """Return whether a release may be put off. It may not if the user's history needs one."""
+        is_asked_for = self._pipeline.settings.history.every_seconds != "auto"
+        if is_asked_for and self._savepoints.is_due(self._store.index, has_new_version=True):
+            return False
+        return self._pacer.allows_waiting()
+
+    def start_heartbeat(self) -> None:
+        """Start committing a heartbeat, if it says anything new. Call it once `is_free` is true."""
+        heartbeat = Heartbeat(
+            shard=self._pipeline.role.shard,
+            offsets=self._intake.source.offsets,
+            summary=self._pipeline.stats.summary(),
+        )
+        text = heartbeat.model_dump_json()
+        if text != self._last_heartbeat:
+            self._last_heartbeat = text
+            checkpoint = Checkpoint({}, offsets=heartbeat.offsets, heartbeat=heartbeat)
+            self._begin(partial(self._commit_heartbeat, checkpoint, heartbeat), checkpoint)
+
+    def start(self, release: Release, *, even_without_news: bool = False) -> bool:
         """Start committing a checkpoint, or return False if there is nothing new to save.
 
         Call it only once `is_free` is true.
@@ -127,11 +158,14 @@ class Checkpointer:
             self._store.index, has_new_version=has_new_version
         )
         has_news = release.is_news or self._rejections or pipeline.stats.has_news
-        if not (has_news or keeps_a_savepoint) and offsets == self._saved_offsets:
+        is_needed = even_without_news or has_news or keeps_a_savepoint
+        if not is_needed and offsets == self._saved_offsets:
             return False
 
         pipeline.stats.begin_checkpoint()
         state = self.state()
+        if release.is_news:
+            self._pacer.note_release(release, state.size)
         if pipeline.breaker.can_use_a_checkpoint(pipeline.learned):
             pipeline.breaker.keep(state, pipeline.learned, offsets)
         commit = _Commit(
@@ -140,17 +174,20 @@ class Checkpointer:
             candidate=release.candidate,
             contributions=self._challengers.contributions(state) if pipeline.role.has_peers else {},
             keeps_a_savepoint=keeps_a_savepoint,
-            drift_count=pipeline.stats.summary().drift_count,
+            drift_count=pipeline.stats.drift_count,
             warnings=pipeline.publisher.gate.warnings,
             started=started,
         )
         self._saved_offsets = offsets
         self._rejections = []
         self._rejected_bytes = 0
-        self._running = Future()
-        self._deadline = started + commit.checkpoint.timeout_seconds
-        self._run(partial(self._commit_and_tell, commit, self._running))
+        self._begin(partial(self._commit, commit), commit.checkpoint)
         return True
+
+    def _begin(self, commit: Callable[[], None], checkpoint: Checkpoint) -> None:
+        self._running = Future()
+        self._deadline = self._clock.monotonic() + checkpoint.timeout_seconds
+        self._run(partial(self._commit_and_tell, commit, self._running))
 
     def state(self) -> State:
         """Collect the state of the intake, the models and, if the shard publishes, the charts."""
@@ -169,13 +206,17 @@ class Checkpointer:
         elif index and (served := pipeline.publisher.served_as_learned()):
             self._savepoints.note_served(served, index)
 
-    def _commit_and_tell(self, commit: _Commit, done: Future[None]) -> None:
+    def _commit_and_tell(self, commit: Callable[[], None], done: Future[None]) -> None:
         try:
-            self._commit(commit)
+            commit()
             done.set_result(None)
         except Exception as error:
             self._observer.count("failed_checkpoint")
             done.set_exception(error)
+
+    def _commit_heartbeat(self, checkpoint: Checkpoint, heartbeat: Heartbeat) -> None:
+        self._store.commit(checkpoint)
+        self._observer.heard(heartbeat)
 
     def _commit(self, commit: _Commit) -> None:
         """Build the model and the savepoint, commit, and then let the process act on them."""

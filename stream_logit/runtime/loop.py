@@ -10,7 +10,7 @@ from stream_logit.base.logs import log
 from stream_logit.base.trigger import Progress, Trigger
 from stream_logit.evaluation.evidence import ENOUGH_OF_A_CLASS
 from stream_logit.publishing.publisher import Release
-from stream_logit.records.reading import Reading, Rejection
+from stream_logit.records.reading import Reading
 from stream_logit.runtime.challengers import Challengers
 from stream_logit.runtime.checkpointer import Checkpointer
 from stream_logit.runtime.pipeline import Pipeline
@@ -92,7 +92,8 @@ class Loop:
             self._challengers.learn(outcome, offsets, self._clock.now())
             self.intake.settle(piece)
             self._reporter.record(outcome)
-            self._keep_for_checkpoint(piece.rejections)
+            if self._checkpointer:
+                self._checkpointer.note_learned(piece)
             if champion.breaker.is_mended:
                 self._undo_the_break()
                 rest = rest and champion.admit(rest)
@@ -124,22 +125,34 @@ class Loop:
             self._timer.lead_the_next_release()
         is_free = bool(checkpointer and checkpointer.is_free())
         is_urgent = self.champion.is_release_urgent or publisher.gate.has_reopened(peers)
+        is_urgent |= publisher.is_waiting and publisher.is_release_needed
         is_backlog_ending = self._backlog.pass_marks(self.intake.source.behind)
         if publisher.counter.is_due(self.champion.learned) or is_urgent:
             self.checkpoint(release=True)
             self._timer.restart()
         elif is_free and self._timer.seconds_left <= 0:
-            self.checkpoint(release=self._publish.every_seconds is not None)
+            self._checkpoint_unless_it_can_wait()
             self._timer.restart()
             self._backlog.begin_interval()
         elif self._is_first_version_due():
             self._has_released_early = True
             self.checkpoint(release=True)
         elif is_backlog_ending:
-            self.checkpoint(release=True)
+            self._checkpoint_unless_it_can_wait()
         elif checkpointer and checkpointer.is_crowded:
             self.checkpoint(release=False)
         self._reporter.lap("checkpoint")
+
+    def _checkpoint_unless_it_can_wait(self) -> None:
+        """Take a checkpoint that the clock or a backlog calls for, or else send a heartbeat."""
+        self.await_checkpoint()
+        if self._checkpointer and self._checkpointer.can_wait():
+            self.champion.publisher.put_off_release(self.champion.learned)
+            self._reporter.review()
+            self._reporter.update_stats()
+            self._checkpointer.start_heartbeat()
+        else:
+            self.checkpoint(release=self._publish.every_seconds is not None)
 
     def _is_first_version_due(self) -> bool:
         """Return whether enough has been learned for a first version, ahead of the timer.
@@ -156,7 +169,7 @@ class Loop:
         self.await_checkpoint()
         released = self._release() if release else Release()
         if self._checkpointer:
-            self._reporter.take_in_the_join()
+            self._reporter.update_stats()
             self._checkpointer.start(released)
             self._reporter.review()
 
@@ -228,8 +241,5 @@ class Loop:
         rejections = join.take_rejections()
         self.champion.stats.reject_labels(rejections, self._clock.now())
         self._observer.rejected_labels(rejections)
-        self._keep_for_checkpoint(rejections)
-
-    def _keep_for_checkpoint(self, rejections: list[Rejection]) -> None:
         if self._checkpointer:
             self._checkpointer.keep(rejections)

@@ -9,6 +9,7 @@ from stream_logit.model.published import Model
 from stream_logit.publishing.history.index import Index
 from stream_logit.publishing.history.savepoint import Savepoint
 from stream_logit.records.reading import Rejection
+from stream_logit.runtime.heartbeat import Heartbeat
 from stream_logit.runtime.pipeline import Outcome
 from stream_logit.runtime.shard_status import Report
 from stream_logit.source.flood import Flood
@@ -25,7 +26,8 @@ class Checkpoint:
     """Everything that one transaction commits.
 
     `states` is by shard, and None empties that shard. `topic_ids` are the ids of the topics read.
-    `savepoint` is added to the history, and `index` replaces the history's index.
+    `savepoint` is added to the history, and `index` replaces the history's index. A `heartbeat`
+    comes in place of a state.
     """
 
     states: dict[int, State | None]
@@ -35,13 +37,14 @@ class Checkpoint:
     topic_ids: dict[str, str] = field(default_factory=dict)
     savepoint: Savepoint | None = None
     index: Index | None = None
+    heartbeat: Heartbeat | None = None
 
     @property
     def timeout_seconds(self) -> float:
         """How long the commit may take. It grows with the size of the arrays."""
         states = (*self.states.values(), self.savepoint and self.savepoint.state)
-        arrays = (array for state in states if state for array in state.stored().arrays.values())
-        return _TIMEOUT_SECONDS + sum(array.nbytes for array in arrays) / _SLOWEST_BYTES_A_SECOND
+        size = sum(state.size for state in states if state)
+        return _TIMEOUT_SECONDS + size / _SLOWEST_BYTES_A_SECOND
 
 
 class CheckpointStore(Protocol):
@@ -89,6 +92,9 @@ class Observer:
     def checkpointed(self, shard: int, state: State, seconds: float | None) -> None:
         """Take note of a checkpoint. `seconds` is how long it took, or None if it was read."""
         ...
+
+    def heard(self, heartbeat: Heartbeat) -> None:
+        """Take note of how far a shard has got since its last checkpoint."""
 
     def measures(self) -> dict[str, dict[str, float]]:
         """Return the recent quality measures, to be included in a published model."""

@@ -49,17 +49,17 @@ class Reporter:
             self._intake.reader.forget_noticed()
             self._observer.warn(stats.summary().warnings)
 
-    def take_in_the_join(self) -> None:
-        """Move what the join has counted into the stats, and pass it on."""
+    def update_stats(self) -> None:
+        """Note the shard's condition in its stats, and move the join's counts there."""
         if self._intake.join:
             tally = self._intake.join.take_tally()
             self._pipeline.stats.note_join(tally)
             self._observer.count_join(tally)
+        self._pipeline.stats.note_condition(self._condition())
 
     def report(self) -> None:
         """Update the shard's condition, and pass on its status."""
-        self.take_in_the_join()
-        self._pipeline.stats.note_condition(self._condition())
+        self.update_stats()
         report = Report(self._pipeline.role.shard, self._status(), self._phase_seconds)
         self._observer.report(report)
         self._phase_seconds = dict.fromkeys(PHASES, 0.0)
@@ -75,6 +75,7 @@ class Reporter:
             objection=publisher.gate.reason,
             pin=publisher.versions.pin,
             doubts_the_feed=bool(self._pipeline.breaker.trouble),
+            is_version_waiting=publisher.is_waiting and not publisher.is_held,
         )
 
     def _status(self) -> ShardStatus:

@@ -4,22 +4,16 @@ from stream_logit.base.clock import Clock
 from stream_logit.base.trigger import NOT_DUE, Progress
 from stream_logit.settings.schema import PublishSettings
 
-_USUAL_INTERVAL_SECONDS = 10.0
 _AHEAD_OF_RELEASE = 0.2  # of the interval
 _LEAST_BACKLOG = 400
 _CLOSING_RECORDS = 2500
-
-
-def interval_of(settings: PublishSettings) -> float:
-    """Return the seconds between checkpoints, which are timed even if only a count publishes."""
-    return settings.every_seconds or _USUAL_INTERVAL_SECONDS
 
 
 class Timer:
     """Counts down to the next timed release or checkpoint."""
 
     def __init__(self, settings: PublishSettings, clock: Clock) -> None:
-        self._interval = interval_of(settings)
+        self._interval = settings.interval
         self._clock = clock
         self.restart()
 

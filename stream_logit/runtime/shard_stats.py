@@ -69,6 +69,7 @@ class Condition(NamedTuple):
     objection: str | None = None
     pin: Pin | None = None
     doubts_the_feed: bool = False
+    is_version_waiting: bool = False
 
     @property
     def gist(self) -> object:
@@ -212,6 +213,10 @@ class ShardStats(Stateful[StatsState]):
         return self._summary.classes
 
     @property
+    def drift_count(self) -> int:
+        return self._summary.drift_count
+
+    @property
     def condition(self) -> Condition:
         return self._summary.condition
 
@@ -334,15 +339,18 @@ class ShardStats(Stateful[StatsState]):
         return StatsState(np.frombuffer(summary, np.uint8), self._rejecting.reasons)
 
     def restore(self, saved: StatsState) -> None:
-        """Load the summary. If fields are now read differently, nothing in it may quote one."""
         summary = saved.summary
-        read_as = self._summary.read_as
-        if summary.read_as == read_as:
+        if summary.read_as == self._summary.read_as:
             self._rejecting = FloodWatch(saved.recent_reasons)
-        else:
-            summary = summary.without_quotations()
-        self._summary = summary.model_copy(update={"read_as": read_as})
+        self._summary = self.adapted(summary)
         self._saved_gist = self._gist
+
+    def adapted(self, summary: ShardSummary) -> ShardSummary:
+        """Return a saved summary. If fields are now read differently, nothing in it quotes one."""
+        read_as = self._summary.read_as
+        if summary.read_as != read_as:
+            summary = summary.without_quotations()
+        return summary.model_copy(update={"read_as": read_as})
 
 
 def _digest_of_reading(settings: Settings) -> int:

@@ -1,7 +1,7 @@
 """Turns input messages into the records to write for them."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from stream_logit.base.errors import RecordError
 from stream_logit.kafka.client.packing import sized, varint
 from stream_logit.kafka.store.output_topic import OutputTopic
 from stream_logit.kafka.store.results_log import ResultRecord
-from stream_logit.model.json_codec import decode_json, encode_json
-from stream_logit.model.keeping import kept_from
+from stream_logit.model.json_codec import encode_json
 from stream_logit.publishing.bulk_scoring import BulkScorer
 from stream_logit.records.messages import NO_KEY, Messages
 from stream_logit.records.reading import Rejection
+from stream_logit.scoring.kept import KeptFields
 
 _FRAME_BYTES = 82  # at most, of a batch with one record
 _OFFSET = sized(b"offset")
@@ -56,20 +56,15 @@ def results_of(
     has_headers = chosen.ends - chosen.starts - chosen.lengths > 1  # one byte is their count
     columns = (places, chosen.offsets, chosen.key_starts, chosen.key_lengths, times, has_headers)
     records = []
-    found = set[str]()
-    for number, place, offset, start, length, time, may_be_traced in zip(
-        numbers, *(column.tolist() for column in columns), strict=False
+    kept = KeptFields(scorer, chosen, keep)
+    for row, (number, place, offset, start, length, time, may_be_traced) in enumerate(
+        zip(numbers, *(column.tolist() for column in columns), strict=False)
     ):
         key = None if length == NO_KEY else data[start : start + length]
         try:
             if key is None and output.is_compacted:
                 raise RecordError("missing_key", "it has no key, and the output topic is compacted")
-            kept = b"}"
-            if keep:
-                fields = _kept(scorer, messages, place, keep)
-                found.update(path for path in keep if fields[path] is not None)
-                kept = b"," + encode_json(fields, strict=True)[1:]
-            value = b'{"probability":%s%s%s' % (number, version, kept)
+            value = b'{"probability":%s%s%s}' % (number, version, kept.text(row))
             tracing = _tracing_headers(messages, place) if may_be_traced else ()
             at = b"%d" % offset
             count = varint(_OWN_HEADERS + len(tracing))
@@ -89,15 +84,10 @@ def results_of(
     ]
     skipped = messages.size - len(records) - len(rejections)
     has_expired = bool(records) and output.has_expired(int(times.min()))
-    return Results(records, rejections, skipped, scored.unrecognized, found, has_expired)
+    return Results(records, rejections, skipped, scored.unrecognized, kept.found, has_expired)
 
 
 def _tracing_headers(messages: Messages, at: int) -> list[bytes]:
     """Encode each of a message's headers that carries the context of a trace."""
     headers = messages.headers(at).items()
     return [sized(name) + sized(value) for name, value in headers if _TRACING.fullmatch(name)]
-
-
-def _kept(scorer: BulkScorer, messages: Messages, at: int, keep: tuple[str, ...]) -> dict[str, Any]:
-    text = scorer.reader.to_json(messages.value(at) or b"", messages.headers(at))
-    return kept_from(decode_json(text, len(text)), scorer.model.rules, keep)

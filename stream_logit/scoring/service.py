@@ -24,9 +24,11 @@ from stream_logit.kafka.store.topics import rejected_topic_settings
 from stream_logit.kafka.store.weights_log import WeightsReader
 from stream_logit.model.assembler import about_another_writer
 from stream_logit.publishing.bulk_scoring import BulkScorer
+from stream_logit.records.messages import Messages
 from stream_logit.records.reader import binary_decoder
 from stream_logit.scoring.assignment import Assignment
 from stream_logit.scoring.job import Job
+from stream_logit.scoring.kept import KeptFields
 from stream_logit.scoring.status import Status
 from stream_logit.settings.section import read_secret
 from stream_logit.web.answers import app_of, as_json, as_metrics, guarded
@@ -120,6 +122,7 @@ class ScoringService:
                 scorer = BulkScorer(model, encoding, status.scorer)
                 taken = model.version
                 scorer.warm_up()
+                KeptFields(scorer, Messages.of([]), self._job.keep)  # compiles its kernel
                 if not status.scorer:
                     log.info("Scoring with version %d of %s.", model.version, model.name)
                 status.scorer = scorer

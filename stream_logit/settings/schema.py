@@ -1,5 +1,6 @@
 """Every setting, once: its type, default and meaning."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,6 +24,8 @@ from stream_logit.settings.records import Patterns, RecordSettings
 from stream_logit.settings.section import KafkaName, Section, as_list
 
 _MOST_CROSSES = 1000
+_PUBLISH_SECONDS = 10.0
+_HISTORY_SECONDS = 600.0
 MOST_NAMED_SLICES = 16
 
 
@@ -35,6 +38,20 @@ def _as_floor(value: Any) -> object:
     except (TypeError, ValueError):
         pass
     raise ValueError("must be auto, or a number from 0 to 1000000")
+
+
+def _as_interval(value: Any) -> object:
+    if value in ("auto", None):
+        return value
+    try:
+        if not isinstance(value, bool) and 0 < float(value) < math.inf:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("must be auto, null, or a number of seconds greater than 0")
+
+
+Interval = Annotated[float | Literal["auto"] | None, BeforeValidator(_as_interval)]
 
 
 def _as_pairs(value: Any) -> object:
@@ -157,10 +174,10 @@ class ModelSettings(Section):
 class PublishSettings(Section):
     """The `publish` section: when and where a model is published, and what holds it back."""
 
-    every_seconds: float | None = Field(default=10.0, gt=0)
-    """Publish this often. `null` publishes by count only."""
+    every_seconds: Interval = "auto"
+    """Publish this often. `auto` is 10, but a large model waits while it barely changes."""
     every_records: int | None = Field(default=None, ge=1)
-    """Also publish after this many records."""
+    """Also publish after this many records, or only then if `every_seconds` is `null`."""
     topic: KafkaName | None = None
     """Default: `<name>.weights`."""
     directory: Path | None = None
@@ -184,16 +201,26 @@ class PublishSettings(Section):
             raise ValueError("set publish.every_seconds or publish.every_records")
         return self
 
+    @property
+    def interval(self) -> float:
+        """The usual seconds between checkpoints, which are timed even if only a count publishes."""
+        return self.every_seconds if isinstance(self.every_seconds, float) else _PUBLISH_SECONDS
+
 
 class HistorySettings(Section):
     """The `history` section: which versions are kept to go back to."""
 
-    every_seconds: float | None = Field(default=600.0, gt=0)
-    """Keep a version to go back to this often. `null` keeps no more."""
+    every_seconds: Interval = "auto"
+    """Keep a version this often. `auto` is 600, or more for a large model; `null` keeps no more."""
     keep_days: float = Field(default=7.0, gt=0, le=36500)
     """The time that the 25 kept versions span."""
     max_megabytes: float = Field(default=550.0, gt=0)
     """Fewer are kept if they would take more, but at least two."""
+
+    @property
+    def interval(self) -> float:
+        """The least seconds between two kept versions."""
+        return self.every_seconds if isinstance(self.every_seconds, float) else _HISTORY_SECONDS
 
 
 class MetricsSettings(Section):

@@ -1,5 +1,7 @@
 """The mean of all shards' weights."""
 
+import threading
+
 from stream_logit.compiled.jit import Floats
 from stream_logit.learning.learner import Learner
 from stream_logit.learning.merge import Share, merge
@@ -10,6 +12,8 @@ from stream_logit.sharding.roles import Role
 _FADING = 0.25  # of a shard's weight, from one mean to the next
 _LEAST_WEIGHT = 1e-6
 _LEAST_SHARE = 1 / 8  # of an even share
+# A process's shards all merge after the same release, and each merge needs much memory.
+_MERGING = threading.Lock()
 
 
 class Averaging:
@@ -42,7 +46,8 @@ class Averaging:
         shares += [peer.share(self._weigh(shard, peer.learned)) for shard, peer in others.items()]
         own_share = own_weight / sum(share.weight for share in shares)
         learner.set_share_of_mean(max(own_share, _LEAST_SHARE / len(shares)))
-        mean, uses = merge(shares, self._room)
+        with _MERGING:
+            mean, uses = merge(shares, self._room)
         self._to_fold_back = mean
         return mean, uses
 

@@ -16,8 +16,8 @@ from stream_logit.source.time_checks import TimeChecks
 from stream_logit.source.time_order import LOOKAHEAD, Queue, next_slice
 
 # Python's share of a piece is fixed, and a larger one would leave the processor's cache.
-PIECE_BYTES = 1 << 20
-PIECE_MESSAGES = 8192
+PIECE_BYTES = 2 << 20
+PIECE_MESSAGES = 16_384
 _QUEUED_BYTES = 6 << 20  # for all partitions
 _LEAST_QUEUED_BYTES = 128 << 10  # for each
 _FRESH_MS = 2000

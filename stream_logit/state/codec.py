@@ -99,6 +99,11 @@ class State:
         parts = self._parts.items()
         return State({name: part for name, part in parts if part.on_rollback in treatments})
 
+    @property
+    def size(self) -> int:
+        """The bytes in all its arrays."""
+        return sum(array.nbytes for array in self.stored().arrays.values())
+
     def stored(self) -> Stored:
         """Lay the state out in the present format."""
         facts = {}

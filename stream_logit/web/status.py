@@ -67,6 +67,7 @@ def page_status(monitor: Monitor, since: float) -> dict[str, Any]:
             "version": served.model.version,
             "records": served.model.records,
             "time": served.timestamp,
+            "isUnchanged": model_stats.is_version_waiting,
             "strongest": served.strongest[:12],
         },
         "join": _join(view) if settings.join.topic else None,

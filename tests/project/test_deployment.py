@@ -1,6 +1,7 @@
 """What is in config/, checked by the programs that read it."""
 
 import json
+import math
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 from stream_logit import load_settings
 from stream_logit.evaluation.health.wording import HEALTH_KINDS
 from stream_logit.observe.metrics import MetricsCollector
+from stream_logit.runtime.pacing import LONGEST_WAIT_SECONDS
 from tests.support import joins
 from tests.support.engine import START, Rig
 from tests.support.processes import ROOT
@@ -128,6 +130,14 @@ def assert_fires(folder, inputs, alerts, minute=35, among='ALERTS{alertstate="fi
 def test_in_each_trouble_its_alert_fires_and_no_other(tmp_path, alert, trouble):
     inputs = series(HEALTHY | trouble, "a") + series(STANDBY, "b")
     assert_fires(tmp_path, inputs, [alert] if alert else [])
+
+
+@pytest.mark.parametrize("minute", [24, 25, 26])
+def test_a_model_that_waits_as_long_as_it_may_is_not_stale(tmp_path, minute):
+    late = math.ceil(LONGEST_WAIT_SECONDS / 60) + 1  # by the timer, the commit and the scrape
+    times = " ".join(str(60 * (each - each % late)) for each in range(41))
+    inputs = series(HEALTHY | {"published_timestamp_seconds{}": times}, "a")
+    assert_fires(tmp_path, inputs, [], minute)
 
 
 def scraped(monitor):

@@ -82,6 +82,8 @@ class Rig:
         clock=None,
         label_partitions=1,
         has_threads=True,
+        store=None,
+        saves=True,
     ):
         usual = {"kafka.topic": "t", "model.max_features": 4096}
         is_whole = isinstance(settings, Settings)
@@ -92,7 +94,7 @@ class Rig:
         self.serving = self.monitor.serving
         self.topic = MemoryPartitions(partitions, self.clock)
         self.labels = MemoryPartitions(label_partitions, self.clock)
-        self.store = MemoryStore()
+        self.store = store(self.settings) if store else MemoryStore()
         models_clock = self.clock if has_threads else None  # without one, trees grow at once
         own = champion_settings(self.settings, state)
         name = lineup_of(state).champion
@@ -120,7 +122,7 @@ class Rig:
             self.pipeline,
             self.monitor,
             self.clock,
-            self.checkpointer,
+            self.checkpointer if saves else None,
             challengers=self.challengers,
         )
 
@@ -149,9 +151,9 @@ class Rig:
 
     @property
     def states(self):
-        return [each.states[self.pipeline.role.shard] for each in self.store.checkpoints]
+        whole = (each for each in self.store.checkpoints if each.states)
+        return [each.states[self.pipeline.role.shard] for each in whole]
 
     @property
     def state(self):
-        (state,) = self.store.checkpoints[-1].states.values()
-        return through_a_topic(state)
+        return through_a_topic(self.states[-1])

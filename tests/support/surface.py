@@ -21,7 +21,11 @@ from tests.support.services import unavailable
 _LABELS_FROM_DATA = ("name", "feature")
 # The breaks that are meant, in each part, by the name that CHANGELOG.md gives them.
 INTENDED = {
-    "settings": {"rejected.keep_payload": "/rejected.keep_payload was True, and is False"},
+    "settings": {
+        "rejected.keep_payload": "/rejected.keep_payload was True, and is False",
+        "publish.every_seconds": "/publish.every_seconds was 10.0, and is 'auto'",
+        "history.every_seconds": "/history.every_seconds was 600.0, and is 'auto'",
+    },
     "metrics": {
         "date": "/stream_logit_warnings/series lost kind=date,name=*",
         "id": "/stream_logit_warnings/series lost kind=id,name=*",

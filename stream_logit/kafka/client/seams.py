@@ -6,8 +6,9 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+import numpy as np
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
@@ -16,17 +17,21 @@ from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol import parser
+from kafka.protocol.consumer import FetchResponse
 from kafka.protocol.frame import KafkaBytes
 from kafka.record import default_records
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.structs import TopicPartition
+from numpy.typing import NDArray
 
 from stream_logit.kafka.client.packing import Packed
-from stream_logit.kafka.client.unpacking import unpack
 
 _FIRST_BYTES = 32 << 10
 _WAKE_BYTES = 1 << 20
+_LEAST_VIEW_BYTES = 4096  # only records are longer
+_ATTRIBUTES = 5  # of the fields in a batch's header
+_PRODUCER_ID = 9
 
 
 class _SafeRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -44,68 +49,83 @@ def survive_empty_control_batches(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = _SafeRecords
 
 
-class WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
-    """A record batch that seems to hold one record, whose value is the batch itself."""
+class Run(Protocol):
+    """Consecutive batches of data in a fetch, up to the position `end`."""
 
-    __slots__ = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((_AsRecord(self),))
-
-    def __len__(self) -> int:
-        return int(self.size_in_bytes)
-
-    def pieces(self) -> Iterator[tuple[memoryview, int]]:
-        """Return runs of uncompressed records in wire format, each with its record count."""
-        data = memoryview(self._buffer)[self._pos :]
-        if self.compression_type == self.CODEC_NONE:
-            return iter([(data, self.records_count)])
-        return unpack(self.compression_type, data, self.records_count, self.base_offset)
+    base_offset: int
+    last_offset: int
+    leader_epoch: int
+    end: int
 
 
-class _AsRecord:
-    """A stand-in record whose value is a whole batch."""
+# Given a fetch's bytes, a position in them, and whether any transaction in them was aborted.
+RunFinder = Callable[[NDArray[np.uint8], int, bool], Run | None]
 
-    __slots__ = ("offset", "value")
+
+class _RunAsBatch:
+    """Stands for a batch that holds one record, and for that record, whose value is a run."""
+
+    magic = 2
+    records_count = 1
+    is_control_batch = False
     key = checksum = None
     headers = ()
     timestamp = timestamp_type = size_in_bytes = 0
 
-    def __init__(self, batch: WholeBatch) -> None:
-        self.value = batch
-        self.offset = batch.last_offset
+    def __init__(self, run: Run, first_batch: memoryview) -> None:
+        header = DefaultRecordBatch.HEADER_STRUCT.unpack_from(first_batch)
+        self.value = run
+        self.base_offset = run.base_offset
+        self.offset = self.last_offset = run.last_offset
+        self.next_offset = run.last_offset + 1
+        self.leader_epoch = run.leader_epoch
+        self.is_transactional = bool(header[_ATTRIBUTES] & DefaultRecordBatch.TRANSACTIONAL_MASK)
+        self.producer_id = header[_PRODUCER_ID]
+
+    def has_producer_id(self) -> bool:
+        return bool(self.producer_id != DefaultRecordBatch.NO_PRODUCER_ID)
 
     def validate_crc(self) -> bool:
-        return True  # the batch's checksum, which the library has checked, covers its records
+        return True  # a run holds only batches whose checksums are right
+
+    def __iter__(self) -> Iterator[Self]:
+        yield self
 
 
-class _WholeBatches:
-    """Wraps a fetch's batches, and turns each batch of data into a `WholeBatch`."""
+class _Runs:
+    """Wraps a fetch's batches, and gives each run of batches of data as one."""
 
-    def __init__(self, records: Any) -> None:
-        self._next_batch = records.next_batch
+    def __init__(self, records: Any, find: RunFinder, may_be_aborted: bool) -> None:
+        self._records = records
+        self._data = np.require(np.frombuffer(records._buffer, np.uint8), requirements="W")
+        self._find = find
+        self._may_be_aborted = may_be_aborted
 
     def next_batch(self) -> Any:
-        batch = self._next_batch()
-        if type(batch) is DefaultRecordBatch and not batch.is_control_batch:
-            batch.__class__ = WholeBatch
-        return batch
+        records = self._records
+        first_batch = records._next_slice
+        if first_batch is None:
+            return None
+        run = self._find(self._data, records._pos - len(first_batch), self._may_be_aborted)
+        if run is None:
+            return records.next_batch()
+        records._pos = run.end
+        records._cache_next()
+        return _RunAsBatch(run, first_batch)
 
 
-class _BatchRecords(_SafeRecords):
-    """The library's fetched records, with one record for each whole batch."""
+def hand_over_runs(consumer: Any, find: RunFinder) -> None:
+    """Make `poll` return one record for each run of batches, with the run as its value.
 
-    def __init__(self, fetch_offset: int, partition: Any, records: Any, **options: Any) -> None:
-        super().__init__(fetch_offset, partition, _WholeBatches(records), **options)
-
-
-def hand_over_whole_batches(consumer: Any) -> None:
-    """Make `poll` return one record for each batch, with a `WholeBatch` as its value.
-
-    The library still checks checksums, drops aborted transactions and keeps the position. Messages
-    in the formats from before Kafka 0.11 stay ordinary records.
+    The library still drops aborted transactions and keeps the position. Messages in the formats
+    from before Kafka 0.11 stay ordinary records.
     """
-    consumer._fetcher.PartitionRecords = _BatchRecords
+
+    def fetched(fetch_offset: int, partition: Any, records: Any, **options: Any) -> _SafeRecords:
+        runs = _Runs(records, find, bool(options["aborted_transactions"]))
+        return _SafeRecords(fetch_offset, partition, runs, **options)
+
+    consumer._fetcher.PartitionRecords = fetched
 
 
 def copy_replies_less() -> None:
@@ -114,6 +134,22 @@ def copy_replies_less() -> None:
     This affects the whole process, so only the daemon and the commands ask for it.
     """
     parser.KafkaBytes = _Frame
+    layout = FetchResponse._struct
+    layout.compiled_decode_from = partial(_decoder_with_views, layout)
+
+
+def _decoder_with_views(layout: Any, *arguments: Any, **options: Any) -> Any:
+    """Return the library's generated decoder, with our own function in place of `bytes`."""
+    decode = type(layout).compiled_decode_from(layout, *arguments, **options)
+    decode.__globals__["bytes"] = _field_of_reply
+    return decode
+
+
+def _field_of_reply(view: memoryview) -> bytes | bytearray | memoryview:
+    """Return a field's bytes. A view keeps the whole reply alive, so a lesser part is copied."""
+    if len(view) < _LEAST_VIEW_BYTES:
+        return bytes(view)
+    return view if 2 * len(view) > memoryview(view.obj).nbytes else bytearray(view)
 
 
 class _Frame(KafkaBytes):  # type: ignore[misc]

@@ -11,12 +11,13 @@ from stream_logit.base.errors import UnavailableError
 from stream_logit.kafka.client import seams
 from stream_logit.kafka.client.clients import Clients, discard, kafka_errors
 from stream_logit.kafka.client.cluster import LATEST, Cluster
+from stream_logit.kafka.input.runs import BatchRun
 from stream_logit.kafka.input.wire import BatchHeader, split_batches
 from stream_logit.records.messages import NO_TIME, Messages
 from stream_logit.source.source import PIECE_BYTES, PIECE_MESSAGES
 
 # A reply ends each partition with part of a batch, which is sent again, so small shares are dear.
-_FETCH_BYTES = 4 << 20
+_FETCH_BYTES = 8 << 20
 _HELD_BYTES = 16 << 20
 _LEAST_SHARE = 256 << 10
 # A record ends the wait at once, and empty replies cost CPU. But a broker takes one request at a
@@ -53,7 +54,7 @@ class Input:
         self._fetched: dict[int, Iterator[Messages]] = {}
         self._paused: set[int] = set()
         self._not_fetching: set[int] = set()
-        seams.hand_over_whole_batches(self._consumer)
+        seams.hand_over_runs(self._consumer, BatchRun.at)
         seams.note_ends(self._consumer, self._ends)
         seams.copy_replies_less()
 
@@ -160,33 +161,58 @@ class Input:
 
 
 def _messages(records: list[Any], partition: int) -> Iterator[Messages]:
-    for whole, run in groupby(_drain(records), lambda r: type(r.value) is seams.WholeBatch):
-        if not whole:
-            old = ((r.value, r.offset, r.timestamp or NO_TIME, r.key) for r in run)
+    for are_runs, group in groupby(_drain(records), lambda each: type(each.value) is BatchRun):
+        if are_runs:
+            yield from _messages_in((each.value for each in group), partition)
+        else:
+            old = ((r.value, r.offset, r.timestamp or NO_TIME, r.key) for r in group)
             values, offsets, times, keys = zip(*old, strict=True)
             yield Messages.of(values, offsets, partition=partition, times=times, keys=keys)
+
+
+def _messages_in(runs: Iterable[BatchRun], partition: int) -> Iterator[Messages]:
+    """Yield each run as a piece where it lies, or else gather its records into pieces."""
+    gathered = _Gathered(partition)
+    for run in runs:
+        if messages := run.in_place(partition):
+            yield from gathered.take()
+            yield messages
             continue
-        bodies = []
-        headers = []
-        size = 0
-        count = 0
-        for record in run:
-            batch = record.value
-            stamped_whole = batch.timestamp_type == batch.LOG_APPEND_TIME
-            time = batch.max_timestamp if stamped_whole else batch.first_timestamp
-            for body, held in batch.pieces():
-                bodies.append(body)
-                headers.append(BatchHeader(batch.base_offset, held, time, stamped_whole))
-                size = size + len(body)
-                count = count + held
-                if size >= PIECE_BYTES or count + held > PIECE_MESSAGES:
-                    yield split_batches(bodies, headers, partition)
-                    bodies = []
-                    headers = []
-                    size = 0
-                    count = 0
-        if bodies:
-            yield split_batches(bodies, headers, partition)
+        for body, header in run.bodies():
+            gathered.add(body, header)
+            if gathered.is_full:
+                yield from gathered.take()
+    yield from gathered.take()
+
+
+class _Gathered:
+    """The uncompressed bodies of some batches, until they make a piece."""
+
+    def __init__(self, partition: int) -> None:
+        self._partition = partition
+        self._begin()
+
+    def _begin(self) -> None:
+        self._bodies: list[memoryview] = []
+        self._headers: list[BatchHeader] = []
+        self._bytes = 0
+        self._records = 0
+        self.is_full = False
+
+    def add(self, body: memoryview, header: BatchHeader) -> None:
+        self._bodies.append(body)
+        self._headers.append(header)
+        self._bytes += len(body)
+        self._records += header.records
+        has_room = self._records + header.records <= PIECE_MESSAGES  # for another like it
+        self.is_full = self._bytes >= PIECE_BYTES or not has_room
+
+    def take(self) -> Iterator[Messages]:
+        """Yield the piece, if there is any, and begin the next."""
+        if self._bodies:
+            messages = split_batches(self._bodies, self._headers, self._partition)
+            self._begin()
+            yield messages
 
 
 def _drain(records: list[Any]) -> Iterator[Any]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logit.base.errors import UnavailableError
-from stream_logit.compiled.jit import Ints, inline, kernel
+from stream_logit.compiled.jit import Bytes, Ints, inline, kernel
 from stream_logit.compiled.words import byte_at, padded
 from stream_logit.records.messages import NO_ID, NO_TIME, Messages
 
 _LEAST_RECORD_BYTES = 7
-_OFFSET, _RECORDS, _TIME, _STAMPED_WHOLE, _BYTES = range(5)
+# The columns of a table of batches. START and END are those of its records in the data.
+OFFSET, RECORDS, TIME, STAMPED_WHOLE, START, END, COLUMNS = range(7)
 
 
 class BatchHeader(NamedTuple):
@@ -30,18 +31,25 @@ def split_batches(
     bodies: Sequence[memoryview], headers: Sequence[BatchHeader], partition: int = 0
 ) -> Messages:
     """Locate the records in uncompressed batch bodies. Raise if a batch is corrupt."""
-    batches = np.array([(*h, len(body)) for h, body in zip(headers, bodies, strict=True)], np.int64)
-    counts = batches[:, _RECORDS]
-    sizes = batches[:, _BYTES]
+    sizes = np.array(list(map(len, bodies)), np.int64)
+    ends = np.cumsum(sizes)
+    batches = np.column_stack([np.array(headers, np.int64), ends - sizes, ends])
+    return locate(padded(bodies), batches, partition)
+
+
+def locate(data: Bytes, batches: Ints, partition: int) -> Messages:
+    """Locate the records of a table of uncompressed batches. Raise if a batch is corrupt."""
+    counts = batches[:, RECORDS]
+    sizes = batches[:, END] - batches[:, START]
     if ((counts >= 0) & (counts * _LEAST_RECORD_BYTES <= sizes)).all():
-        messages = Messages.blank(padded(bodies), counts.sum())
+        messages = Messages.blank(data, counts.sum())
         if _split(batches, messages):
             messages.partitions[:] = partition
             messages.ids[:] = NO_ID
             messages.time_spans[:] = 0
             messages.arrivals[:] = messages.times
             return messages
-    raise UnavailableError(f"A record batch at or after offset {headers[0].offset} is corrupt.")
+    raise UnavailableError(f"A record batch at or after offset {batches[0, OFFSET]} is corrupt.")
 
 
 @inline
@@ -67,11 +75,11 @@ def _split(batches: Ints, messages: Messages) -> bool:
 
     A record is: length, attributes, time, offset delta, key, value, headers.
     """
-    found = end = 0
+    found = 0
     for batch in range(len(batches)):
-        at = end
-        end = end + batches[batch, _BYTES]
-        for _ in range(batches[batch, _RECORDS]):
+        at = batches[batch, START]
+        end = batches[batch, END]
+        for _ in range(batches[batch, RECORDS]):
             size, at = _varint(messages, at, end)
             if not 0 <= size <= end - at:
                 return False
@@ -88,9 +96,9 @@ def _split(batches: Ints, messages: Messages) -> bool:
                 return False
             messages.starts[found] = at
             messages.lengths[found] = max(length, -1)
-            messages.offsets[found] = batches[batch, _OFFSET] + delta
-            later *= 1 - batches[batch, _STAMPED_WHOLE]
-            messages.times[found] = batches[batch, _TIME] + later
+            messages.offsets[found] = batches[batch, OFFSET] + delta
+            later *= 1 - batches[batch, STAMPED_WHOLE]
+            messages.times[found] = batches[batch, TIME] + later
             messages.ends[found] = stop
             found = found + 1
             at = stop

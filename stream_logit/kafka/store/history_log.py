@@ -22,6 +22,7 @@ from stream_logit.kafka.store.weights_log import Headers
 from stream_logit.publishing.history.index import HISTORY_FORMAT, Command, Index, Kept
 from stream_logit.publishing.history.savepoint import Savepoint
 from stream_logit.settings.schema import Settings
+from stream_logit.state.codec import State
 
 COMMANDS, VERSIONS = range(2)
 _COMMAND_KEY = b"command/"
@@ -81,6 +82,9 @@ class HistoryLog:
 
     def load(self, kept: Kept) -> Savepoint:
         """Read the savepoint of a kept version. Raise if it is no longer whole."""
+        return Savepoint.unpacked(self._read_packed(kept))
+
+    def _read_packed(self, kept: Kept) -> State:
         reader = StateReader(self.topic.name)
         prefix = b"%d/" % kept.version
         try:
@@ -91,7 +95,7 @@ class HistoryLog:
                     block = dict(record.headers)["block"]
                     reader.add(block, zstandard.decompress(record.value))
                     if block == MANIFEST_KEY and (state := reader.state()):
-                        return Savepoint.unpacked(state)
+                        return state
         except (DamagedStateError, KeyError, zstandard.ZstdError):
             pass
         raise StreamLogitError(

@@ -1,6 +1,6 @@
 """A shard's state as keyed blocks in a compacted partition, closed by a manifest of hashes.
 
-A few records change a little of nearly every block of a large model. Then a patch is sent in their
+A few records change a little of nearly every block of a state. Then a patch is sent in their
 place.
 """
 
@@ -12,16 +12,20 @@ from typing import Any
 
 import numpy as np
 import zstandard
+from pydantic import ValidationError
 
 from stream_logit.base.errors import StreamLogitError
 from stream_logit.kafka.store.patches import Block, apply_patch, make_patch
+from stream_logit.runtime.heartbeat import Heartbeat
 from stream_logit.state.codec import State, Stored
 from stream_logit.state.migrations import check_format, open_state
 
 MANIFEST_KEY = b"manifest"
+_HEARTBEAT_KEY = b"heartbeat"  # the next checkpoint deletes it
 _RESET_KEY = b"reset"  # unlike a tombstone, it outlasts compaction
 _BLOCK_BYTES = 128 << 10
-_WORTH_A_PATCH = 1 << 20
+_WORTH_A_PATCH = 32 << 10  # of changed blocks
+_LEAST_PATCHED = 16 << 10  # smaller arrays may come and go, which would end the run of patches
 _MOST_PATCHES = 40
 _PATCH = "patch-"
 Message = tuple[bytes, bytes | None]
@@ -49,6 +53,7 @@ class StateReader:
         self._at_manifest: dict[bytes, bytes] = {}
         self._applied: tuple[Any, list[Any]] = (None, [])
         self._patched: dict[bytes, bytes] = {}
+        self._has_new_heartbeat = False
         self.is_new = False
         self.was_reset = False
 
@@ -59,11 +64,21 @@ class StateReader:
             self._blocks.pop(key, None)
         else:
             self._blocks[key] = value
+        self._has_new_heartbeat |= key == _HEARTBEAT_KEY
         if key == MANIFEST_KEY:
             self._at_manifest = dict(self._blocks)
             self.is_new = True
         if key in (MANIFEST_KEY, _RESET_KEY):
             self.was_reset = (value is None) == (key == MANIFEST_KEY)
+
+    def take_heartbeat(self) -> Heartbeat | None:
+        """Return a heartbeat that has followed the last checkpoint, once."""
+        value = self._blocks.get(_HEARTBEAT_KEY) if self._has_new_heartbeat else None
+        self._has_new_heartbeat = False
+        try:
+            return Heartbeat.model_validate_json(value) if value else None
+        except ValidationError:  # from another release, during an upgrade
+            return None
 
     def hashes(self) -> dict[bytes, str]:
         """Return the hash of each block that the partition holds now."""
@@ -141,6 +156,7 @@ class StateWriter:
     def __init__(self, held: dict[bytes, str], max_bytes: int) -> None:
         """Start from `held`, the hash of each block that the partition holds now."""
         self._held = held
+        self._max_bytes = max_bytes
         self._size = min(_BLOCK_BYTES, max_bytes)
         self._last: dict[bytes, tuple[Block, str]] = {}
         self._patched: set[bytes] = set()
@@ -161,7 +177,7 @@ class StateWriter:
             hashes = [digest for _, digest in own.values()]
             layouts[name] = {"dtype": array.dtype.str, "shape": array.shape, "blocks": hashes}
             blocks |= own
-            large |= own.keys() if len(own) > 2 else set()
+            large |= own.keys() if array.nbytes >= _LEAST_PATCHED else set()
         patch = self._next_patch(blocks, large)
         self._last = blocks
         wanted = {key: each for key, each in (blocks | patch).items() if key not in self._patched}
@@ -181,6 +197,14 @@ class StateWriter:
         if self._patches:
             manifest |= {"base": self._base, "patches": self._patches}
         yield MANIFEST_KEY, json.dumps(manifest).encode()
+
+    def heartbeat_message(self, heartbeat: Heartbeat) -> Message | None:
+        """Return the message for a heartbeat, unless it would be too large for the topic."""
+        value = heartbeat.model_dump_json().encode()
+        if len(value) > self._max_bytes:
+            return None
+        self._held[_HEARTBEAT_KEY] = ""
+        return _HEARTBEAT_KEY, value
 
     def _cut(self, name: str, data: Block) -> dict[bytes, tuple[Block, str]]:
         pieces = (data[start : start + self._size] for start in range(0, len(data), self._size))

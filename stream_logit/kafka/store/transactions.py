@@ -30,6 +30,7 @@ from stream_logit.settings.schema import Settings
 from stream_logit.sharding.roles import LEADER
 
 _VERSION_NOTE = "version="
+_MOST_QUEUED_BYTES = 16 << 20
 
 
 def transactional_id(settings: Settings, shard: int) -> str:
@@ -60,11 +61,14 @@ class Store:
         self._states: dict[int, StateWriter] = {}
         self._weights = WeightsWriter(0, limits.weights)
         self._owns_weights = False
+        self._version_note = ""
         self.topic_ids = own_topics(cluster, settings)
         if gone := [name for name, topic_id in self.topic_ids.items() if topic_id is None]:
             raise UnavailableError(f"The topic {gone[0]} was deleted.")
         self.history: HistoryLog | None = None
         self._sent: list[Any] = []
+        self._queued_bytes = 0
+        self._timeout_seconds = 0.0
         self._first_part: Any = None  # of the model that is being sent
         self._producer = cluster.clients.transactional_producer(
             transactional_id(settings, shard), batch_size=min(limits) // 2
@@ -119,12 +123,13 @@ class Store:
         The steps are numbered as in docs/failures.md. `membership` returns our identity in the
         consumer group.
         """
+        self._timeout_seconds = checkpoint.timeout_seconds
         with kafka_errors():
             self._begin()  # 1
             self._send_states(checkpoint)  # 2
             self._send_model(checkpoint)  # 3
             self._send_rejections(checkpoint)  # 4
-            self._confirm_sends(checkpoint.timeout_seconds)  # 5
+            self._confirm_sends()  # 5
             self._confirm_topic(checkpoint)  # 6
             self._confirm_only_writer()
             self._send_offsets(checkpoint, membership)  # 7
@@ -139,12 +144,23 @@ class Store:
         self, topic: str, partition: int, key: bytes, value: bytes | None, headers: Headers
     ) -> Any:
         self._sent.append(self._producer.send(topic, value, key, headers, partition))
+        self._limit_the_queue(len(value or b""))
         return self._sent[-1]
+
+    def _limit_the_queue(self, added_bytes: int) -> None:
+        """Wait for the broker now and then, or the producer would hold a copy of all the state."""
+        self._queued_bytes += added_bytes
+        if self._queued_bytes > _MOST_QUEUED_BYTES:
+            self._confirm_sends()
 
     def _send_states(self, checkpoint: Checkpoint) -> None:
         for shard, state in checkpoint.states.items():
             for key, value in self._states[shard].messages(state.stored() if state else None):
                 self._send(self._settings.state_topic, shard, key, value, [])
+        if heartbeat := checkpoint.heartbeat:
+            shard = heartbeat.shard
+            if message := self._states[shard].heartbeat_message(heartbeat):
+                self._send(self._settings.state_topic, shard, *message, [])
 
     def _send_model(self, checkpoint: Checkpoint) -> None:
         for message in self._weights.messages(checkpoint.model) if checkpoint.model else ():
@@ -161,10 +177,11 @@ class Store:
             self._producer, self._settings, checkpoint.rejections, self._limits.rejected
         )
 
-    def _confirm_sends(self, seconds: float) -> None:
+    def _confirm_sends(self) -> None:
         """Wait for every send, as the library would commit a transaction with failed sends."""
         for sent in self._sent:
-            sent.get(timeout=seconds)
+            sent.get(timeout=self._timeout_seconds)
+        self._queued_bytes = 0
 
     def _confirm_topic(self, checkpoint: Checkpoint) -> None:
         """Check that no topic of the checkpoint was deleted or made again.
@@ -200,7 +217,9 @@ class Store:
         The leader's also note the newest version.
         """
         leader = checkpoint.states.get(LEADER)
-        note = f"{_VERSION_NOTE}{leader.get(VersionsState).newest}" if leader else ""
+        if leader:
+            self._version_note = f"{_VERSION_NOTE}{leader.get(VersionsState).newest}"
+        note = self._version_note if leader or checkpoint.heartbeat else ""
         offsets = {
             TopicPartition(self._settings.input_topic, partition): OffsetAndMetadata(offset, note)
             for partition, offset in checkpoint.offsets.items()

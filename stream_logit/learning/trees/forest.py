@@ -181,6 +181,26 @@ def _strike(reached: Table, tables: _Tables, row: int) -> None:
         reached[tree] &= tables.open_leaves[np.uint64(row), tree]
 
 
+@inline
+def _leaf(tables: _Tables, reached: Table, tree: int) -> float:
+    at = np.uint64(tree)
+    return float(tables.leaves[at, np.uint64(first_set_bit(np.uint64(reached[at])))])
+
+
+@inline
+def _sum_of_leaves(tables: _Tables, reached: Table, first: int, stop: int) -> float:
+    """Add up the leaves of some trees, four at a time, since each addition waits for the last."""
+    total = 0.0
+    rest = stop - (stop - first) % 4
+    for tree in range(first, rest, 4):
+        one_pair = _leaf(tables, reached, tree) + _leaf(tables, reached, tree + 1)
+        other_pair = _leaf(tables, reached, tree + 2) + _leaf(tables, reached, tree + 3)
+        total += one_pair + other_pair
+    for tree in range(rest, stop):
+        total += _leaf(tables, reached, tree)
+    return total
+
+
 @kernel
 def _walk(
     tables: _Tables, batch: Batch, early: int, reached: Table, present: Flags, logits: Floats
@@ -204,9 +224,5 @@ def _walk(
             if not present[which]:
                 _strike(reached, tables, tables.starts[which + 1] - 1)
             present[which] = False
-        total = logits[record, 1] = 0.0
-        for tree in range(np.uint64(len(reached))):
-            total += tables.leaves[tree, first_set_bit(np.uint64(reached[tree]))]
-            if np.int64(tree) + 1 == early:
-                logits[record, 1] = total
-        logits[record, 0] = total
+        logits[record, 1] = _sum_of_leaves(tables, reached, 0, early)
+        logits[record, 0] = logits[record, 1] + _sum_of_leaves(tables, reached, early, len(reached))

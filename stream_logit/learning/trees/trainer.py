@@ -25,6 +25,7 @@ _CHECKPOINTED_ENTRIES = 100_000  # of the sample, which is too large to save who
 _FIRST_RECORDS = 500
 _NEW_SHARE = 4  # grown again once a quarter more records have come
 _REST = 3  # times as long as the growing took
+_MATURE_RECORDS = 10 * MOST_RECORDS  # after which one forest for each version is enough
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class TreeTrainer(Stateful[TreesState]):
         self._learner = learner
         self._seed = settings.model.seed
         self._min_frequency = settings.publish.min_frequency
+        self._publish_seconds = settings.publish.interval
         self._clock = clock
         self._grows = grows
         self.forest: Forest | None = None
@@ -102,7 +104,8 @@ class TreeTrainer(Stateful[TreesState]):
             vocabulary = self._learner.vocabulary
             given = self.sample.copy(), vocabulary.names(), vocabulary.keys()
             growing = partial(grow, *given, self._min_frequency, self._seed, learned)
-            work = partial(self._grow, growing)
+            least_seconds = self._publish_seconds if learned > _MATURE_RECORDS else 0
+            work = partial(self._grow, growing, least_seconds)
             if self._clock:
                 self.growing = threading.Thread(target=work, name="trees", daemon=True)
                 self.growing.start()
@@ -127,7 +130,8 @@ class TreeTrainer(Stateful[TreesState]):
             return False
         return not self._clock or self._clock.monotonic() >= self._rests_until
 
-    def _grow(self, work: Callable[[], Forest | None]) -> None:
+    def _grow(self, work: Callable[[], Forest | None], least_seconds: float) -> None:
+        """Grow a forest. The next begins after a rest, and `least_seconds` after this one."""
         now = (self._clock or Clock()).monotonic
         started = now()
         try:
@@ -138,7 +142,7 @@ class TreeTrainer(Stateful[TreesState]):
         except Exception as error:
             log.error("Growing trees failed (%r). Learning goes on, and it is tried again.", error)
             self.has_failed = True
-        self._rests_until = now() + _REST * (now() - started)
+        self._rests_until = max(now() + _REST * (now() - started), started + least_seconds)
 
     def save(self) -> TreesState:
         """Return the forest, the blend, the progress and the newest part of the sample.

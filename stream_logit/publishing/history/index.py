@@ -132,7 +132,7 @@ class Index(BaseModel):
             del kept[0]
 
         def gap_without(at: int) -> float:
-            age = new.time - kept[at + 1].time + (settings.every_seconds or 1)
+            age = new.time - kept[at + 1].time + settings.interval
             return (kept[at + 1].time - kept[at - 1].time) / max(age, 1e-3)
 
         while len(kept) > _MOST_KEPT or (

@@ -12,6 +12,7 @@ from stream_logit.learning.learner import Learner
 from stream_logit.learning.learner_state import LearnerState
 from stream_logit.learning.sentinel_weights import as_learned
 from stream_logit.learning.snapshot import Snapshot
+from stream_logit.model.parts import whole_json
 from stream_logit.model.published import Model
 from stream_logit.publishing.candidate import Candidate
 from stream_logit.publishing.history.index import Kept
@@ -60,7 +61,8 @@ class Savepoint(NamedTuple):
 
     def packed(self) -> State:
         """Return the state and the model as one `State`, which `unpacked` splits again."""
-        return self.state.with_parts(_PublishedModel(np.frombuffer(self.model.to_json(), np.uint8)))
+        json = np.frombuffer(whole_json(self.model), np.uint8)
+        return self.state.with_parts(_PublishedModel(json))
 
     @staticmethod
     def unpacked(state: State) -> "Savepoint":

@@ -33,10 +33,14 @@ _Decision = tuple[int, str, int, int, bool]
 class FieldTable:
     """The Python side of the writer's table of fields, which decides what each new entry means.
 
-    `errors` has the rejection that an entry stands for.
+    `errors` has the rejection that an entry stands for. With `bare`, a message is its record, and
+    one that has an envelope after all is left to the library.
     """
 
-    def __init__(self, state: WriterState, rules: RecordRules, noticed: Noticed) -> None:
+    def __init__(
+        self, state: WriterState, rules: RecordRules, noticed: Noticed, *, bare: bool
+    ) -> None:
+        self._is_bare = bare
         self._state = state
         self._rules = rules
         self._noticed = noticed
@@ -55,7 +59,8 @@ class FieldTable:
         state["generation"] += 1
         state["entry_count"] = FIRST_FREE
         state["hint_count"] = 0
-        actions = [s.UNUSUAL, s.SKIP, s.ENVELOPE if rules.root else s.RECORD] + [s.SKIP] * 3
+        top = s.ENVELOPE if rules.root and not self._is_bare else s.RECORD
+        actions = [s.UNUSUAL, s.SKIP, top] + [s.SKIP] * 3
         state["entries"]["action"][:FIRST_FREE] = actions
         state["entries"]["twin"][:FIRST_FREE] = range(FIRST_FREE)
         state["entries"]["follower"][TOP] = 0
@@ -113,9 +118,11 @@ class FieldTable:
     def _decide_key(self, field: int, parent: int, key: str) -> _Decision:
         rules = self._rules
         (within, outer, depth, _, _) = self._decided[parent]
+        if self._is_bare and parent == TOP and self._leads_to_the_root(key):
+            return s.UNUSUAL, "", 0, field, False
         if within == s.ENVELOPE:
             place = key if parent == TOP else f"{outer}.{key}"
-            if not f"{rules.settings.root}.".startswith(f"{place}."):
+            if not self._leads_to_the_root(place):
                 return s.SKIP, "", 0, field, False
             action = s.RECORD if place == rules.settings.root else s.ENVELOPE
             # As twins, two keys of one envelope that both lead along the root go to the library.
@@ -138,6 +145,9 @@ class FieldTable:
             if action == s.SKIP:  # so that it is seen
                 return s.PASSAGE, path, depth + 1, decision[3], False
         return decision
+
+    def _leads_to_the_root(self, place: str) -> bool:
+        return f"{self._rules.settings.root}.".startswith(f"{place}.")
 
     def _decide_position(self, field: int, parent: int, position: int) -> _Decision:
         within, outer, depth, _, _ = self._decided[parent]

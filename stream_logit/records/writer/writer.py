@@ -36,11 +36,11 @@ class Written(NamedTuple):
 class Writer:
     """Owns the state that decoders' kernels write features to, and turns it into batches."""
 
-    def __init__(self, rules: RecordRules, noticed: Noticed) -> None:
+    def __init__(self, rules: RecordRules, noticed: Noticed, *, bare: bool = False) -> None:
         # NumPy would ask for huge pages, and each part that is touched would take 2 MB.
         memory = mmap.mmap(-1, s.STATE.itemsize, mmap.MAP_PRIVATE)
         self.state = state = np.frombuffer(memory, s.STATE)[0]
-        self._table = FieldTable(state, rules, noticed)
+        self._table = FieldTable(state, rules, noticed, bare=bare)
         state["absent_label"] = -1 if rules.labels.absent is None else rules.labels.absent
         state["omitted_label"] = -1 if rules.omitted_label is None else rules.omitted_label
         if rules.settings.text or rules.reads_strings_as_words:

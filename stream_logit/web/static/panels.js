@@ -37,7 +37,8 @@ function showVersion({ published, time, pin, isTripped, isLoading }) {
     const copy = pin === published.version ? "" : `, a copy of version ${count(pin)}`;
     return tile("version", count(published.version), `pinned${copy}; ${since}`, "warning");
   }
-  return tile("version", count(published.version), isTripped ? `held by the breaker; ${since}` : since, isTripped ? "bad" : "");
+  if (isTripped) return tile("version", count(published.version), `held by the breaker; ${since}`, "bad");
+  return tile("version", count(published.version), published.isUnchanged ? `${since}, and barely changed since` : since, "");
 }
 
 function showTiles(status, rate) {
