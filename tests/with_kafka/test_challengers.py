@@ -10,6 +10,7 @@ import yaml
 from playwright.sync_api import expect
 
 from stream_logit import Model, evaluate
+from stream_logit.learning.trees.trainer import TreeTrainer
 from tests.support import streams
 from tests.support.browser import opened, plotted
 from tests.support.manual import blocks
@@ -141,17 +142,29 @@ def test_evaluate_reads_a_topic_as_it_does_a_file_and_writes_nothing(kafka, on, 
     assert "--topic" in cli("evaluate", expect=2).err
 
 
+def wait_for_trees():
+    """Trees keep up with live traffic, but a backlog of seconds would race their thread."""
+    build = TreeTrainer.__init__
+
+    def without_a_clock(self, settings, learner, clock, *, grows):
+        build(self, settings, learner, None, grows=grows)
+
+    TreeTrainer.__init__ = without_a_clock
+
+
 @pytest.mark.long
-def test_on_public_streams_a_daemon_agrees_in_sign_with_separate_runs(data, kafka, on, start, cli):
+@pytest.mark.timeout(1200)  # ten streams, each learned four times
+def test_on_public_streams_a_daemon_compares_as_separate_runs_do(data, kafka, on, start, cli):
     curved = {"bins": ["*"], "trees": True}
+    # Bank changes suddenly, so its loss depends on where versions fall. No timer may move them.
+    challenged = {"challengers.curved.model": curved, "publish.every_seconds": "null"}
     for name, stream in streams.real_streams(data, "nonlinear.yaml").items():
         given = {"records": stream["records"], "publish.every_records": stream["publish_every"]}
         results = [evaluate(stream["file"], given | {"model": model}) for model in ({}, curved)]
         plain, changed = (each.since_first_version["log_loss"] for each in results)
         place = on(kafka.create())
         cli("feed", stream["file"], place | given)
-        daemon = start(place | given | {"challengers.curved.model": curved})
-        daemon.until_metric("checkpointed_records", results[0].records).stop()
+        daemon = start(place | given | challenged, prepare=wait_for_trees)
+        daemon.until_metric("records_total", results[0].records, outcome="learned").stop()
         found = compared(cli, place)["curved"]
-        print(f"{name}: {changed / plain - 1:+.1%} apart; {found}")
-        assert abs(changed / plain - 1) <= 0.01 or (found["difference"] > 0) == (changed > plain)
+        assert found["difference"] == pytest.approx(changed - plain, rel=0.01), name
