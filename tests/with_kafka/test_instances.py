@@ -49,7 +49,9 @@ def test_either_fence_stops_a_former_owner_and_without_both_the_audit_fails(
     heir.until_published(len(audit.good_ones(MESSAGES)))
     former.process.send_signal(signal.SIGCONT)
     if transactional_id or generation:
-        former.until_metric("checkpoint_failures_total", 1).until_state("standby")
+        former.until_metric("checkpoint_failures_total", 1)
+        # The group may give the shard back to it, and then the heir stands by.
+        former.until(lambda: former.metric("standby") + heir.metric("standby") == 1)
         assert not audit.objections(kafka, topic, MESSAGES)
     else:
         former.until_metric("checkpoints_total", 3)
